@@ -1,0 +1,1 @@
+"""A self-hosted scheduler that can prove what it covered."""

@@ -1,0 +1,17 @@
+"""The stated limits. Input past one is refused with an error that names it."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+INPUT_BYTES = 1 * MIB
+INPUT_DEPTH = 64
+ARGS_BYTES = 128 * KIB
+SCRIPT_BYTES = 512 * MIB
+OUTPUT_BYTES = 256 * MIB
+REMEMBERED_IDS = 5_000_000
+LOG_END_BYTES = 8 * MIB
+"""How much of a log is kept at each of its two ends."""
+
+
+def size_in_words(size_bytes: int) -> str:
+    return f"{size_bytes // MIB} MiB" if size_bytes >= MIB else f"{size_bytes // KIB} KiB"

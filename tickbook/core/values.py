@@ -1,0 +1,37 @@
+"""The small values that every rule is written in."""
+
+from datetime import UTC, datetime, timedelta
+
+from pydantic import BaseModel, ConfigDict
+
+SECOND = timedelta(seconds=1)
+UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Value(BaseModel):
+    """Immutable, compared by content, and plain JSON on the wire. Its times are in UTC."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Window(Value):
+    """The half-open span `[start, end)`, in whole seconds."""
+
+    start: datetime
+    end: datetime
+
+    def __str__(self) -> str:
+        return f"[{iso(self.start)}, {iso(self.end)})"
+
+
+def iso(moment: datetime) -> str:
+    """`2026-01-01T10:00:00Z`, with a fraction only if the moment has one."""
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def floor_second(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(microsecond=0)
+
+
+def ceil_second(moment: datetime) -> datetime:
+    return floor_second(moment) + (SECOND if moment.microsecond else timedelta())

@@ -1,0 +1,1 @@
+"""Executes runs on one machine."""
