@@ -1,0 +1,1 @@
+"""The embedded stack: the servers that `tickbook up` installs, starts and watches."""

@@ -1,0 +1,66 @@
+"""The pinned programs that Tickbook installs on first use, in a cache that all homes share."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from tickbook.core.errors import TickbookError
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A conda-forge package, in a folder of its own."""
+
+    package: str
+    version: str
+
+    @property
+    def prefix(self) -> Path:
+        return platformdirs.user_cache_path("tickbook") / "tools" / f"{self.package}-{self.version}"
+
+    @property
+    def marker(self) -> Path:
+        """Written last, so that an interrupted install is never taken for a whole one."""
+        return self.prefix / ".installed"
+
+    @property
+    def install_command(self) -> list[str]:
+        # A process of its own, because the installer never gives its memory back.
+        return [sys.executable, "-P", "-m", "tickbook.stack.install", self.package, self.version]
+
+    def require_installed(self) -> None:
+        if not self.marker.exists():
+            raise TickbookError(
+                f"could not install {self.package} {self.version} from conda-forge into "
+                f"{self.prefix}; the first use needs the network",
+                code="install_failed",
+            )
+
+    def program(self, name: str) -> Path:
+        if not self.marker.exists():
+            subprocess.run(self.install_command, stdin=subprocess.DEVNULL, check=False)
+            self.require_installed()
+        return self.prefix / "bin" / name
+
+
+TEMPORAL = Tool("temporalio-cli", "1.7.0")
+POSTGRES = Tool("postgresql", "18.6")
+BUBBLEWRAP = Tool("bubblewrap", "0.11.1")
+
+
+def program(name: str) -> Path:
+    """The path of `temporal` or of one of PostgreSQL's programs, installed if need be."""
+    return (TEMPORAL if name == "temporal" else POSTGRES).program(name)
+
+
+def bubblewrap() -> Path | None:
+    """The path of `bwrap`, installed if need be. None off Linux, or if it cannot be installed."""
+    if sys.platform != "linux":
+        return None
+    try:
+        return BUBBLEWRAP.program("bwrap")
+    except TickbookError:
+        return None
