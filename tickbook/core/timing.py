@@ -1,0 +1,143 @@
+"""When a schedule ticks: by the calendar of its zone, or by elapsed time."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from tickbook.core.cron import Cron, parse_cron
+from tickbook.core.durations import duration_in_words, format_duration, read_duration
+from tickbook.core.errors import Invalid
+from tickbook.core.values import SECOND, Value, ceil_second, floor_second
+from tickbook.core.zones import DAY, offset_at, read_local_time, steady_until, wall_time, zone
+
+__all__ = [
+    "Timing",
+    "first_tick",
+    "parse_timing",
+    "read_local_time",
+    "shortest_gap_seconds",
+    "ticks_after",
+    "zone",
+]
+
+FIRST_TICK_DELAY = timedelta(minutes=2)
+"""How soon a short interval first ticks, so that its author sees it work."""
+
+_END_OF_TIME = datetime(9900, 1, 1, tzinfo=UTC)
+_EVERY = re.compile(r"\s*@every(.*)", re.IGNORECASE | re.DOTALL)
+
+
+class Timing(Value):
+    """Made by `parse_timing`, in one spelling. `@every` has both a `cron` and an interval."""
+
+    cron: str | None = None
+    interval_seconds: int | None = None
+    start_at: datetime | None = None
+    timezone: str = "UTC"
+
+    @property
+    def interval(self) -> str | None:
+        """The `interval` that would be typed to get this timing."""
+        if self.cron or not self.interval_seconds:
+            return None
+        return format_duration(self.interval_seconds)
+
+
+def parse_timing(
+    *,
+    cron: str | None = None,
+    interval: str | None = None,
+    start_at: str | None = None,
+    timezone: str | None = None,
+    min_interval_seconds: int = 60,
+) -> Timing:
+    place = zone("UTC" if timezone is None else timezone)
+    if interval is not None:
+        if cron is not None:
+            raise Invalid("give either cron or interval, not both", field="interval")
+        start = None if start_at is None else read_local_time(start_at, place, "start_at")
+        timing = Timing(
+            interval_seconds=read_duration(interval, "interval"),
+            start_at=start and floor_second(start),
+            timezone=place.key,
+        )
+    elif cron is None:
+        raise Invalid("give either cron (like 0 9 * * 1-5) or interval (like 90m)", field="cron")
+    elif start_at is not None:
+        raise Invalid("only an interval has a start; remove it or use interval", field="start_at")
+    elif every := _EVERY.match(cron):
+        seconds = read_duration(every[1].strip(), "cron")
+        spelling = f"@every {format_duration(seconds)}"
+        timing = Timing(cron=spelling, interval_seconds=seconds, timezone=place.key)
+    else:
+        timing = Timing(cron=parse_cron(cron).text, timezone=place.key)
+    _check_gap(timing, min_interval_seconds)
+    return timing
+
+
+def shortest_gap_seconds(timing: Timing) -> int:
+    """Clock changes are left aside: a daily cron counts as a day, though one is 23 hours long."""
+    return timing.interval_seconds or parse_cron(timing.cron or "").shortest_gap() // SECOND
+
+
+def first_tick(timing: Timing, saved_at: datetime) -> datetime | None:
+    """The anchor of an interval saved at this moment, which fixes its phase. A calendar has none.
+
+    It is plain arithmetic, so a workflow's replay cannot change with tzdata or croniter.
+    """
+    if timing.interval_seconds is None:
+        return None
+    saved_at, interval = ceil_second(saved_at), timing.interval_seconds * SECOND
+    if timing.start_at is not None:
+        return _next_in_phase(timing.start_at, interval, saved_at)
+    if timing.cron is None and interval < DAY:
+        return saved_at + min(interval, FIRST_TICK_DELAY)
+    return saved_at + interval
+
+
+def ticks_after(timing: Timing, anchor: datetime | None, after: datetime) -> Iterator[datetime]:
+    """Every tick later than `after`, in order and in UTC. `anchor` is from `first_tick`."""
+    if timing.interval_seconds is None:
+        return _calendar_ticks(parse_cron(timing.cron or ""), zone(timing.timezone), after)
+    if anchor is None:
+        raise ValueError("an interval has no ticks without its anchor")
+    return _interval_ticks(anchor.astimezone(UTC), timing.interval_seconds * SECOND, after)
+
+
+def _check_gap(timing: Timing, min_interval_seconds: int) -> None:
+    if timing.interval_seconds is None and min_interval_seconds <= 60:
+        return
+    if (gap := shortest_gap_seconds(timing)) < min_interval_seconds:
+        raise Invalid(
+            f"ticks would be {duration_in_words(gap)} apart, and the least allowed is "
+            f"{duration_in_words(min_interval_seconds)}; space them further, or have the "
+            "operator lower TICKBOOK_MIN_INTERVAL",
+            field="cron" if timing.cron else "interval",
+        )
+
+
+def _next_in_phase(anchor: datetime, interval: timedelta, after: datetime) -> datetime:
+    return anchor + max(0, (after - anchor) // interval + 1) * interval
+
+
+def _interval_ticks(anchor: datetime, interval: timedelta, after: datetime) -> Iterator[datetime]:
+    tick = _next_in_phase(anchor, interval, after)
+    while tick < _END_OF_TIME:
+        yield tick
+        tick += interval
+
+
+def _calendar_ticks(cron: Cron, place: ZoneInfo, after: datetime) -> Iterator[datetime]:
+    """Walks through UTC in spans with one offset each.
+
+    A removed wall time is in no span and a repeated one is in two, so neither is a special case.
+    """
+    start = floor_second(after) + SECOND
+    while start < _END_OF_TIME:
+        offset, end = offset_at(place, start), steady_until(place, start)
+        for wall in cron.wall_times(wall_time(start, offset), wall_time(end, offset)):
+            yield (wall - offset).replace(tzinfo=UTC)
+        # No offset reaches a day, so it is safe to leap to a day before the next wall time.
+        coming = next(cron.wall_times(wall_time(end, -DAY), wall_time(_END_OF_TIME, DAY)), None)
+        start = max(end, coming.replace(tzinfo=UTC) - DAY) if coming else _END_OF_TIME

@@ -1,0 +1,106 @@
+"""Calls a module's handler: `python handler_host.py MODULE_DIR FUNCTION`.
+
+It runs in the scripts' own environment, so it uses the standard library alone. What only some
+handlers need is imported on demand, since every run waits for these imports.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Coroutine
+from importlib import import_module
+from pathlib import Path
+
+UNREADABLE_OUTPUT = 65
+"""The exit status when the handler finished, but what it returned cannot be used."""
+
+
+class Context(dict[str, object]):
+    """`context.run_id` and `context["run_id"]` are the same."""
+
+    def __getattr__(self, name: str) -> object:
+        if name not in self:
+            raise AttributeError(f"no {name!r} here; there is {', '.join(self)}")
+        return self[name]
+
+
+def main(module_folder: str, function: str) -> int:
+    output_file = Path(os.environ["TICKBOOK_OUTPUT_FILE"]).absolute()
+    inputs = _read_object("TICKBOOK_INPUT_FILE")
+    context = _context(Path.cwd())
+
+    module = Path(module_folder).resolve()
+    others = [entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent]
+    sys.path[:] = [str(module / "handlers"), str(module), *others]
+    sys.dont_write_bytecode = True
+
+    result = getattr(import_module("handlers.handler"), function)(inputs, context)
+    if isinstance(result, Coroutine):
+        import asyncio
+
+        result = asyncio.run(result)
+    if isinstance(result, tuple) and len(result) == 2 and result[1] is None:
+        result = result[0]
+    if not isinstance(result, dict):
+        return _unreadable(f"{function} must return a dict, but returned {result!r:.200}")
+    try:
+        output_file.write_text(_to_json(result))
+    except (TypeError, ValueError, RecursionError) as error:
+        return _unreadable(f"what {function} returned cannot be JSON: {error}")
+    return 0
+
+
+def _context(workspace: Path) -> Context:
+    def save(name: str, content: object) -> Path:
+        """Write text, bytes or a JSON value to a file in the workspace."""
+        path = (workspace / name).resolve()
+        if not path.is_relative_to(workspace):
+            raise ValueError(f"{name!r} is outside the workspace")
+        content = content if isinstance(content, str | bytes) else _to_json(content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    start, end = os.environ.get("WBC_WINDOW_START"), os.environ.get("WBC_WINDOW_END")
+    return Context(
+        run_id=os.environ.get("WBC_TASK_RUN_ID"),
+        window=Context(start=start, end=end),
+        window_start=start,
+        window_end=end,
+        connections=_read_object("TICKBOOK_CONNECTIONS_FILE"),
+        workspace=workspace,
+        save=save,
+    )
+
+
+def _read_object(variable: str) -> object:
+    return json.loads(Path(os.environ[variable]).read_bytes()) or {}
+
+
+def _to_json(value: object) -> str:
+    return json.dumps(value, allow_nan=False, default=_as_text, separators=(",", ":"))
+
+
+def _as_text(value: object) -> str:
+    from datetime import date, time
+
+    if isinstance(value, date | time):
+        return value.isoformat()
+
+    from decimal import Decimal
+    from uuid import UUID
+
+    if isinstance(value, Decimal | UUID | Path):
+        return str(value)
+    raise TypeError(f"it holds a value of the type {type(value).__name__}")
+
+
+def _unreadable(message: str) -> int:
+    print(message, file=sys.stderr)
+    return UNREADABLE_OUTPUT
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
