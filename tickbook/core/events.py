@@ -1,0 +1,170 @@
+"""The journal's events. Their JSON is signed and kept for good: add to it, never reshape it."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tickbook.core.commands import Refusal
+from tickbook.core.runs import Attempt, IncrementalBlock, Outcome
+from tickbook.core.terms import Terms
+from tickbook.core.values import Value, Window
+
+SCHEDULER = "scheduler"
+
+
+class Stamped(Value):
+    type: str
+    at: datetime
+    actor: str = SCHEDULER
+
+
+class Settled(Stamped):
+    """The terms that hold from `effective_at` on."""
+
+    effective_at: datetime
+    epoch: int
+    terms: Terms
+    anchor: datetime | None
+    """An interval's first tick, which fixes its phase."""
+
+
+class Created(Settled):
+    type: Literal["created"] = "created"
+
+
+class Edited(Settled):
+    type: Literal["edited"] = "edited"
+
+
+class Paused(Stamped):
+    type: Literal["paused"] = "paused"
+    effective_at: datetime
+    forced_by: str | None = None
+    """Set if nobody chose the pause, so that its time becomes a gap with this reason."""
+
+
+class AutoDisabled(Stamped):
+    type: Literal["auto_disabled"] = "auto_disabled"
+    reason: str | None
+
+
+class Resumed(Stamped):
+    type: Literal["resumed"] = "resumed"
+    effective_at: datetime
+
+
+class Archived(Stamped):
+    type: Literal["archived"] = "archived"
+    effective_at: datetime
+
+
+class Restored(Stamped):
+    type: Literal["restored"] = "restored"
+    backed_up_at: datetime
+
+
+class Unrun(Stamped):
+    """A span of the journal that no run was started for."""
+
+    window: Window
+    epoch: int
+    reason: str
+
+
+class Gap(Unrun):
+    type: Literal["gap"] = "gap"
+
+
+class Excluded(Unrun):
+    type: Literal["excluded"] = "excluded"
+
+
+class Skipped(Unrun):
+    type: Literal["skipped"] = "skipped"
+
+
+class Missed(Stamped):
+    type: Literal["missed"] = "missed"
+    start: datetime
+    """Of the first tick's window. Each later window starts at the tick before it."""
+    ticks: list[datetime]
+    epoch: int
+    reason: str
+
+
+class AttemptOpened(Stamped):
+    type: Literal["attempt_opened"] = "attempt_opened"
+    run: Attempt
+
+
+class AttemptWithdrawn(Stamped):
+    """Takes back an attempt that was opened ahead of its tick, and the entry with it."""
+
+    type: Literal["attempt_withdrawn"] = "attempt_withdrawn"
+    run_id: str
+    window: Window
+    reason: str | None
+    failed_start: bool
+
+
+class AttemptEnded(Stamped):
+    type: Literal["attempt_ended"] = "attempt_ended"
+    run: Attempt
+    outcome: Outcome
+    incremental: IncrementalBlock | None = None
+    mends: Window | None = None
+    """Entries that end after its start, and by its end, need no recovery any more."""
+    retry_at: datetime | None = None
+
+
+class PositionSet(Stamped):
+    type: Literal["position_set"] = "position_set"
+    watermark_before: datetime | None
+    watermark_after: datetime
+    ids_cleared: bool
+
+
+class BackfillStarted(Stamped):
+    type: Literal["backfill_started"] = "backfill_started"
+    id: str
+    range: Window
+    history_end: datetime
+    """The part of the range before this precedes the journal, and gets manual runs."""
+    concurrency: int
+    total: int
+
+
+class BackfillEnded(Stamped):
+    type: Literal["backfill_ended"] = "backfill_ended"
+    id: str
+    cancelled: bool
+
+
+class CommandRefused(Stamped):
+    type: Literal["command_refused"] = "command_refused"
+    command: str
+    refusal: Refusal
+
+
+Event = Annotated[
+    Created
+    | Edited
+    | Paused
+    | AutoDisabled
+    | Resumed
+    | Archived
+    | Restored
+    | Gap
+    | Excluded
+    | Skipped
+    | Missed
+    | AttemptOpened
+    | AttemptWithdrawn
+    | AttemptEnded
+    | PositionSet
+    | BackfillStarted
+    | BackfillEnded
+    | CommandRefused,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,134 @@
+"""How runs end, and what follows from that."""
+
+from datetime import datetime, timedelta
+
+from tickbook.core import events as e
+from tickbook.core.position import advance
+from tickbook.core.rules.turn import GRACE, Turn
+from tickbook.core.runs import Attempt, IncrementalBlock, Outcome, Report, Tally
+from tickbook.core.state import Position
+from tickbook.core.values import Window
+
+FAILED_STARTS_TO_DISABLE = 5
+LONGEST_BACKOFF_SECONDS = 24 * 3600
+
+_NOTES = {
+    "manual_run": "A manual run writes no position, so these items will come again.",
+    "position_set": "The position was set by hand during this run, so the run did not write it.",
+}
+
+
+def end_runs(turn: Turn) -> None:
+    for run in list(turn.state.active.values()):
+        claim = turn.claims[run.id]
+        if claim.report and claim.ahead:
+            _withdraw(turn, run, claim.report.outcome)
+        elif claim.report:
+            _end(turn, run, claim.report)
+        elif claim.ahead and turn.now > run.not_before + GRACE:
+            turn.close(run, "CANCELLED", "no runner took it at its tick")
+        elif claim.waiting and turn.now >= start_deadline(run):
+            turn.close(run, "FAILED", _why_never_started(run, claim.stage == "held"))
+
+
+def start_deadline(run: Attempt) -> datetime:
+    return run.not_before + timedelta(seconds=run.job.timeout_seconds)
+
+
+def recall_unwanted(turn: Turn) -> None:
+    """Take back the waiting runs of a schedule that stopped itself, or of a cancelled backfill."""
+    if turn.state.status != "ACTIVE":
+        recall_automatic(turn, "the schedule stopped before it started")
+    if not turn.state.running_backfill:
+        for run in turn.waiting_runs():
+            if run.cause == "backfill":
+                turn.close(run, "CANCELLED", "the backfill was cancelled before it started")
+
+
+def recall_automatic(turn: Turn, reason: str) -> None:
+    """Take back each waiting run that nobody asked for by hand."""
+    for run in turn.waiting_runs():
+        if run.cause in ("tick", "retry", "auto_recover"):
+            turn.close(run, "CANCELLED", reason)
+
+
+def _why_never_started(run: Attempt, held: bool) -> str:
+    within = f"within the timeout of {run.job.timeout_seconds} s"
+    if held:
+        return f"no_slot: no slot came free {within}"
+    return f"no_worker: no worker in region {run.job.region} took the run {within}"
+
+
+def _withdraw(turn: Turn, run: Attempt, outcome: Outcome) -> None:
+    assert run.window
+    turn.record(
+        e.AttemptWithdrawn(
+            at=turn.now,
+            run_id=run.id,
+            window=run.window,
+            reason=outcome.reason,
+            failed_start=outcome.failed_start,
+        )
+    )
+    turn.look_again = True
+
+
+def _end(turn: Turn, run: Attempt, report: Report) -> None:
+    position, outcome = turn.state.position, report.outcome
+    block = _account(run, report, position) if position and run.job.incremental else None
+    mends = None
+    if position and block and block.held_reason is None and outcome.started_at:
+        mends = Window(start=position.set_at, end=outcome.started_at)
+    turn.record(
+        e.AttemptEnded(
+            at=turn.now,
+            run=run,
+            outcome=outcome,
+            incremental=block,
+            mends=mends,
+            retry_at=_retry_at(turn, run, outcome),
+        )
+    )
+    if outcome.failed and turn.state.status == "ACTIVE":
+        _stop_if_hopeless(turn, outcome)
+
+
+def _account(run: Attempt, report: Report, position: Position) -> IncrementalBlock:
+    harvest, outcome = report.harvest, report.outcome
+    held = harvest.held_reason if harvest else None
+    before = after = position.watermark
+    remembered_for = None
+    if harvest is None or outcome.state != "SUCCEEDED" or outcome.started_at is None:
+        held = held if held and held != "truncated" else "run_failed"
+    elif not run.writes_position or harvest.generation != position.generation:
+        held = "position_set" if run.writes_position else "manual_run"
+        before = after = harvest.watermark
+    else:
+        remembered_for = harvest.seen_window_seconds
+        after = before if held else advance(before, harvest.newest, outcome.started_at)
+    return IncrementalBlock(
+        **dict(harvest.tally if harvest else Tally()),
+        watermark_before=before,
+        watermark_after=after,
+        held_reason=held,
+        note=_NOTES.get(held or ""),
+        ids_remembered_for_seconds=remembered_for,
+    )
+
+
+def _retry_at(turn: Turn, run: Attempt, outcome: Outcome) -> datetime | None:
+    policy = turn.state.terms.policy
+    if not (outcome.failed and run.entry_window and run.retry < policy.retries):
+        return None
+    backoff = min(policy.retry_backoff_seconds * 2**run.retry, LONGEST_BACKOFF_SECONDS)
+    return outcome.ended_at + timedelta(seconds=backoff)
+
+
+def _stop_if_hopeless(turn: Turn, outcome: Outcome) -> None:
+    state = turn.state
+    most_failures = state.terms.policy.pause_after_failures
+    if state.failed_starts >= FAILED_STARTS_TO_DISABLE:
+        turn.record(e.AutoDisabled(at=turn.now, reason=outcome.reason))
+    elif most_failures and state.failures >= most_failures:
+        forced_by = "paused_after_failures"
+        turn.record(e.Paused(at=turn.now, effective_at=state.cursor, forced_by=forced_by))

@@ -1,0 +1,127 @@
+"""What becomes of each tick: it runs, is skipped or is missed."""
+
+import zlib
+from datetime import datetime, timedelta
+
+from tickbook.core import events as e
+from tickbook.core.facts import MISSED_PER_EVENT
+from tickbook.core.rules.turn import GRACE, Turn
+from tickbook.core.state import State
+from tickbook.core.values import Window
+
+TOO_LATE_WITHOUT_CATCH_UP = timedelta(minutes=1)
+SHORTEST_LEAD, LONGEST_LEAD = timedelta(seconds=8), timedelta(seconds=30)
+HANDOVER = timedelta(milliseconds=200)
+"""How long a runner is given to take a run at its tick before the schedule looks."""
+
+
+def lead_of(schedule_id: str) -> timedelta:
+    """How early a schedule submits its runs. It differs by schedule, to spread the work."""
+    share = zlib.crc32(schedule_id.encode()) / 2**32
+    return SHORTEST_LEAD + (LONGEST_LEAD - SHORTEST_LEAD) * share
+
+
+def take_ticks(turn: Turn) -> None:
+    if turn.state.status != "ACTIVE":
+        return
+    ticks = ticks_ahead(turn)
+    delay = turn.state.terms.policy.delay
+    due = [tick for tick in ticks if tick + delay <= turn.now]
+    if due and not turn.ahead:
+        _take_due(turn, due)
+    elif ticks:
+        _prepare(turn, ticks)
+
+
+def ticks_ahead(turn: Turn) -> list[datetime]:
+    return [tick for tick in turn.facts.ticks if tick > turn.state.cursor]
+
+
+def lateness(turn: Turn, tick: datetime) -> timedelta:
+    return turn.now - tick - turn.state.terms.policy.delay
+
+
+def miss(turn: Turn, ticks: list[datetime], reason: str) -> None:
+    state, page = turn.state, ticks[:MISSED_PER_EVENT]
+    turn.record(
+        e.Missed(at=turn.now, start=state.cursor, ticks=page, epoch=state.epoch, reason=reason)
+    )
+    turn.look_again = True
+
+
+def start_or_skip(turn: Turn, tick: datetime) -> None:
+    if _overlaps(turn, tick):
+        _skip(turn, tick, "overlap")
+    elif turn.full:
+        _skip(turn, tick, "too_many_runs")
+    else:
+        _open(turn, tick)
+    turn.look_again = True
+
+
+def _take_due(turn: Turn, due: list[datetime]) -> None:
+    catch_up = turn.state.terms.policy.catch_up
+    late = lateness(turn, due[0])
+    behind = late > GRACE and (len(due) > 1 or late > TOO_LATE_WITHOUT_CATCH_UP)
+    if catch_up == "all" and (behind or turn.state.catching_up):
+        _work_through_backlog(turn, due[0], behind)
+    elif catch_up == "none" and lateness(turn, due[-1]) > TOO_LATE_WITHOUT_CATCH_UP:
+        miss(turn, due, "outage")
+    elif behind and len(due) > 1:
+        miss(turn, due[:-1], "outage")
+    else:
+        start_or_skip(turn, due[0])
+
+
+def _work_through_backlog(turn: Turn, tick: datetime, behind: bool) -> None:
+    # The end of the run in the way wakes the schedule, so the tick can wait with no timer.
+    if not (_busy(turn.state) or turn.full):
+        _open(turn, tick, backlog=behind or _was_busy(turn.state, tick))
+        turn.look_again = True
+
+
+def _prepare(turn: Turn, ticks: list[datetime]) -> None:
+    """Submit the next tick's run early if nothing is in its way, and say when to look again."""
+    state, tick = turn.state, ticks[0]
+    starts_at = tick + state.terms.policy.delay
+    submit_at = starts_at - lead_of(turn.schedule_id)
+    in_the_way = _busy(state) and (_exclusive(state) or state.catching_up)
+    if turn.now < submit_at:
+        turn.wake(submit_at)
+    elif in_the_way or turn.full or state.failed_ahead == tick:
+        turn.wake(max(starts_at, turn.now + HANDOVER))
+    elif turn.ahead:
+        turn.wake(max(turn.ahead.not_before, turn.now) + HANDOVER)
+    else:
+        _open(turn, tick, ahead=True)
+        if ticks[1:]:
+            _prepare(turn, ticks[1:])
+
+
+def _exclusive(state: State) -> bool:
+    return state.terms.policy.skip_if_running or state.terms.job.incremental
+
+
+def _busy(state: State) -> bool:
+    return any(run.blocks_ticks for run in state.active.values())
+
+
+def _was_busy(state: State, tick: datetime) -> bool:
+    """A decision may come late, when the run that the tick met has ended."""
+    return state.busy_until is not None and state.busy_until > tick + state.terms.policy.delay
+
+
+def _overlaps(turn: Turn, tick: datetime) -> bool:
+    return _exclusive(turn.state) and (_busy(turn.state) or _was_busy(turn.state, tick))
+
+
+def _open(turn: Turn, tick: datetime, **details: bool) -> None:
+    state = turn.state
+    # An overdue run's wait for a slot is counted from now, not from its tick.
+    not_before = max(tick + state.terms.policy.delay, turn.now)
+    turn.open("scheduled", "tick", Window(start=state.cursor, end=tick), not_before, **details)
+
+
+def _skip(turn: Turn, tick: datetime, reason: str) -> None:
+    window = Window(start=turn.state.cursor, end=tick)
+    turn.record(e.Skipped(at=turn.now, window=window, epoch=turn.state.epoch, reason=reason))

@@ -1,0 +1,145 @@
+"""One run, from the attempt that opens it to the report that ends it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from tickbook.core.cost import Allowance
+from tickbook.core.terms import Job
+from tickbook.core.values import Value, Window
+
+Trigger = Literal["scheduled", "rerun", "manual"]
+Cause = Literal["tick", "request", "retry", "auto_recover", "backfill"]
+EndState = Literal["SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "INTERRUPTED"]
+RunState = Literal["PENDING", "RUNNING", EndState]
+Stage = Literal["offered", "held", "launched", "closed"]
+
+
+class Attempt(Value):
+    id: str
+    trigger: Trigger
+    cause: Cause
+    epoch: int
+    window: Window | None
+    """None only for a direct run that was given no bounds."""
+    attempt: int = 1
+    retry: int = 0
+    """How many automatic retries in a row this one makes."""
+    not_before: datetime
+    ahead: bool = False
+    """Opened before its tick, and so liable to be withdrawn."""
+    backlog: bool = False
+    """Part of the queue that `catch_up: all` works through."""
+    job: Job
+
+    @property
+    def entry_window(self) -> Window | None:
+        """The journal entry that it is an attempt at. A manual run fills none."""
+        return None if self.trigger == "manual" else self.window
+
+    @property
+    def writes_position(self) -> bool:
+        return self.job.incremental and self.trigger != "manual"
+
+    @property
+    def blocks_ticks(self) -> bool:
+        return self.trigger == "scheduled" or self.writes_position
+
+
+class Outcome(Value):
+    state: EndState
+    reason: str | None = None
+    failed_start: bool = False
+    exit_code: int | None = None
+    started_at: datetime | None = None
+    ended_at: datetime
+    script_sha256: str | None = None
+    deliver_sha256: str | None = None
+    output_sha256: str | None = None
+    budget_micros: int | None = None
+    cost_micros: int = 0
+
+    @property
+    def failed(self) -> bool:
+        """A cancelled run did not succeed, but somebody chose that."""
+        return self.state not in ("SUCCEEDED", "CANCELLED")
+
+
+class Start(Value):
+    """What is known of a run once it is launched: enough to settle it if its machine is lost."""
+
+    at: datetime
+    allowance: Allowance
+    script_sha256: str
+    deliver_sha256: str | None = None
+
+    def outcome(
+        self, state: EndState, reason: str | None, ended_at: datetime, **details: Any
+    ) -> Outcome:
+        return Outcome(
+            state=state,
+            reason=reason,
+            started_at=self.at,
+            ended_at=max(ended_at, self.at),
+            script_sha256=self.script_sha256,
+            deliver_sha256=self.deliver_sha256,
+            budget_micros=self.allowance.budget_micros,
+            cost_micros=self.allowance.cost(self.at, ended_at),
+            **details,
+        )
+
+
+class Tally(Value):
+    """What an incremental command fetched."""
+
+    fetched_since: datetime | None = None
+    returned: int = 0
+    new: int = 0
+    suppressed: int = 0
+    late: int = 0
+    items_sha256: str | None = None
+
+
+class Harvest(Value):
+    """The runner's account of an incremental run. Only the rules turn it into a position."""
+
+    generation: int
+    watermark: datetime
+    """With `generation`, the position that the run read."""
+    seen_window_seconds: int
+    tally: Tally
+    newest: datetime | None = None
+    held_reason: str | None = None
+
+
+class IncrementalBlock(Tally):
+    watermark_before: datetime
+    watermark_after: datetime
+    held_reason: str | None = None
+    note: str | None = None
+    ids_remembered_for_seconds: int | None = None
+    """Set if the run's ids were committed to the position."""
+
+
+class Report(Value):
+    outcome: Outcome
+    harvest: Harvest | None = None
+
+
+class Claim(Value):
+    """Where an open attempt stands. The first report written to a claim is the one that counts."""
+
+    stage: Stage
+    ahead: bool
+    """Still true once closed if no runner took it at its tick: then it never was a run."""
+    report: Report | None = None
+
+    @property
+    def waiting(self) -> bool:
+        return self.stage in ("offered", "held")
+
+
+def never_started(state: EndState, reason: str, now: datetime) -> Report:
+    failed_start = state == "FAILED"
+    return Report(
+        outcome=Outcome(state=state, reason=reason, failed_start=failed_start, ended_at=now)
+    )

@@ -1,0 +1,58 @@
+"""A schedule's settings as its journal knows them. Anything large or private is a digest."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from tickbook.core.timing import Timing
+from tickbook.core.values import Value
+
+CatchUp = Literal["latest", "all", "none"]
+
+
+class Job(Value):
+    """What a run does. Any change to it starts an epoch."""
+
+    script: str
+    """The script's URI, or `command:` and a command's id."""
+    recipe_sha256: str
+    """Names the stored recipe: definition, saved workflow, inputs, runtime and dependencies."""
+    run_as: str
+    region: str
+    timeout_seconds: int
+    max_cost_micros: int | None = None
+    incremental: bool = False
+
+
+class Policy(Value):
+    """When runs start. A change to it starts no epoch."""
+
+    skip_if_running: bool = True
+    catch_up: CatchUp = "latest"
+    delay_seconds: int = 0
+    retries: int = 0
+    retry_backoff_seconds: int = 30
+    auto_recover: bool = False
+    pause_after_failures: int | None = None
+
+    @property
+    def delay(self) -> timedelta:
+        return timedelta(seconds=self.delay_seconds)
+
+
+class Terms(Value):
+    name: str
+    timing: Timing | None
+    """None for a direct run, whose journal holds that one run."""
+    job: Job
+    policy: Policy = Policy()
+    notify_sha256: str | None = None
+    """Gives a change of addresses a receipt without putting them in one."""
+
+    def start_an_epoch_after(self, before: "Terms") -> bool:
+        return (self.timing, self.job) != (before.timing, before.job)
+
+
+class PositionChange(Value):
+    watermark: datetime | None
+    """None leaves the watermark where it is."""
+    clear_ids: bool

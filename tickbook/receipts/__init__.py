@@ -1,0 +1,1 @@
+"""Signed receipts and checkpoints, and their offline verification."""

@@ -1,0 +1,1 @@
+"""PostgreSQL: all the SQL, one module for each group of tables."""

@@ -1,0 +1,163 @@
+"""One row for each open attempt: offered, held by a runner, launched, closed.
+
+Every step is one conditional update, so a launch happens at most once, a withdrawal either beats
+the launch or loses to it, and only the first report counts.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tickbook.core.facts import Closing
+from tickbook.core.rules.ending import start_deadline
+from tickbook.core.rules.turn import GRACE
+from tickbook.core.runs import Attempt, Report, Stage, Start, never_started
+from tickbook.store.database import Connection, Pool, Sql, now, transaction
+
+_DEADLINE = "CASE WHEN ahead THEN take_by ELSE start_by END"
+
+
+class Held(NamedTuple):
+    org_id: str
+    schedule_id: str
+    metered: bool
+
+
+class Standing(NamedTuple):
+    stage: Stage
+    cancelled_by: str | None
+
+
+async def offer(connection: Connection, org_id: str, schedule_id: str, run: Attempt) -> None:
+    await connection.execute(
+        """INSERT INTO claims (run_id, org_id, schedule_id, region, ahead, take_by, start_by,
+                               nudge_at)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, CASE WHEN $5 THEN $6::timestamptz ELSE $7 END)""",
+        run.id,
+        org_id,
+        schedule_id,
+        run.job.region,
+        run.ahead,
+        run.not_before + GRACE,
+        start_deadline(run),
+    )
+
+
+async def remove(connection: Connection, run_id: str) -> None:
+    await connection.execute("DELETE FROM claims WHERE run_id = $1", run_id)
+
+
+async def hold(sql: Sql, runner_id: str, run_id: str) -> Held | None:
+    row = await sql.fetchrow(
+        f"""UPDATE claims SET stage = 'held', runner_id = $1, nudge_at = {_DEADLINE}
+            WHERE run_id = $2 AND (stage = 'offered' OR stage = 'held' AND runner_id = $1)
+            RETURNING org_id, schedule_id, (SELECT metered FROM organizations WHERE id = org_id)""",
+        runner_id,
+        run_id,
+    )
+    return Held(*row) if row else None
+
+
+async def take(sql: Sql, runner_id: str, run_ids: Sequence[str]) -> dict[str, int]:
+    """At their tick, make runs that were held ahead real. Gives each one's catalog version.
+
+    A run that is taken late is not taken at all: the schedule must first read its commands.
+    """
+    rows = await sql.fetch(
+        """UPDATE claims SET ahead = false, nudge_at = start_by
+           WHERE run_id = ANY($2) AND runner_id = $1 AND stage = 'held'
+               AND (NOT ahead OR clock_timestamp() < take_by)
+           RETURNING run_id, (SELECT catalog_version FROM organizations WHERE id = org_id)""",
+        runner_id,
+        run_ids,
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+async def say_waiting(sql: Sql, waits: Sequence[tuple[str, str]]) -> None:
+    await sql.executemany("UPDATE claims SET waiting_for = $2 WHERE run_id = $1", waits)
+
+
+async def launch(sql: Sql, runner_id: str, starts: Sequence[tuple[str, Start]]) -> set[str]:
+    """The runs that may be launched. Asking again is safe, since a runner launches only once."""
+    rows = await sql.fetch(
+        """UPDATE claims SET stage = 'launched', start = asked.start, waiting_for = NULL,
+               nudge_at = NULL
+           FROM unnest($2::text[], $3::text[]) AS asked (run_id, start)
+           WHERE claims.run_id = asked.run_id AND runner_id = $1 AND stage IN ('held', 'launched')
+           RETURNING claims.run_id""",
+        runner_id,
+        [run_id for run_id, _ in starts],
+        [start.model_dump_json() for _, start in starts],
+    )
+    return {row["run_id"] for row in rows}
+
+
+async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]) -> None:
+    """The runner signals each report itself, so the reminder is set for well after that."""
+    await sql.execute(
+        """UPDATE claims SET stage = 'closed', report = told.report,
+               nudge_at = now() + interval '20 seconds'
+           FROM unnest($2::text[], $3::text[]) AS told (run_id, report)
+           WHERE claims.run_id = told.run_id AND runner_id = $1 AND stage IN ('held', 'launched')""",
+        runner_id,
+        [run_id for run_id, _ in reports],
+        [report.model_dump_json() for _, report in reports],
+    )
+
+
+async def close_unlaunched(sql: Sql, closings: Sequence[Closing]) -> None:
+    await sql.executemany(
+        """UPDATE claims SET stage = 'closed', report = $3, nudge_at = now() + interval '2 seconds'
+           WHERE run_id = $1 AND stage IN ('offered', 'held') AND (ahead OR NOT $2)""",
+        [(each.run_id, each.only_if_ahead, each.report.model_dump_json()) for each in closings],
+    )
+
+
+async def cancel(pool: Pool, run_id: str, actor: str) -> None:
+    """Close a run that waits, or ask the runner to stop one that does not."""
+    async with transaction(pool) as connection:
+        report = never_started("CANCELLED", f"cancelled by {actor}", await now(connection))
+        closing = Closing(run_id=run_id, only_if_ahead=False, report=report)
+        await close_unlaunched(connection, [closing])
+        await connection.execute(
+            "UPDATE claims SET cancelled_by = coalesce(cancelled_by, $2) WHERE run_id = $1",
+            run_id,
+            actor,
+        )
+
+
+async def standings(sql: Sql, runner_id: str) -> dict[str, Standing]:
+    rows = await sql.fetch(
+        "SELECT run_id, stage, cancelled_by FROM claims WHERE runner_id = $1", runner_id
+    )
+    return {row["run_id"]: Standing(row["stage"], row["cancelled_by"]) for row in rows}
+
+
+async def launched_by(sql: Sql, runner_id: str) -> list[tuple[str, str, Start]]:
+    """The run id, schedule id and start of each run that a runner must answer for."""
+    rows = await sql.fetch(
+        "SELECT run_id, schedule_id, start FROM claims WHERE runner_id = $1 AND stage = 'launched'",
+        runner_id,
+    )
+    return [(row[0], row[1], Start.model_validate_json(row[2])) for row in rows]
+
+
+async def give_back(sql: Sql, runner_id: str) -> None:
+    """Offer again what a runner held, and have what it reported signalled."""
+    await sql.execute(
+        """UPDATE claims SET stage = CASE stage WHEN 'held' THEN 'offered' ELSE stage END,
+               runner_id = NULL, waiting_for = NULL, nudge_at = now()
+           WHERE runner_id = $1 AND stage IN ('held', 'closed')""",
+        runner_id,
+    )
+
+
+async def due_for_nudge(sql: Sql) -> list[tuple[str, str, Report | None]]:
+    """The schedule id, run id and report of each claim that its schedule should look at."""
+    rows = await sql.fetch(
+        """UPDATE claims SET nudge_at = now() + interval '5 seconds'
+           WHERE run_id IN (SELECT run_id FROM claims WHERE nudge_at <= now()
+                            FOR UPDATE SKIP LOCKED)
+           RETURNING schedule_id, run_id, report"""
+    )
+    return [(row[0], row[1], row[2] and Report.model_validate_json(row[2])) for row in rows]

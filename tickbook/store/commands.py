@@ -1,0 +1,76 @@
+"""The queue of commands. A command is accepted once its row is committed."""
+
+from collections.abc import Sequence
+
+from pydantic import TypeAdapter
+
+from tickbook.core.commands import Answer, Command, Order
+from tickbook.core.errors import NotFound
+from tickbook.core.facts import COMMANDS_PER_TURN
+from tickbook.ids import new_id
+from tickbook.store.database import Connection, Row, Sql
+
+_ORDER: TypeAdapter[Order] = TypeAdapter(Order)
+
+
+async def enqueue(connection: Connection, schedule_id: str, actor: str, order: Order) -> Command:
+    # The lock makes commands commit in the order of their numbers and times.
+    await connection.execute("SELECT FROM schedules WHERE id = $1 FOR NO KEY UPDATE", schedule_id)
+    (row,) = await connection.fetch(
+        """INSERT INTO commands (id, org_id, schedule_id, actor, body)
+           SELECT $1, org_id, id, $3, $4 FROM schedules WHERE id = $2 RETURNING *""",
+        new_id("cmd"),
+        schedule_id,
+        actor,
+        order.model_dump_json(),
+    )
+    return _command(row)
+
+
+async def unanswered(sql: Sql, schedule_id: str) -> list[Command]:
+    rows = await sql.fetch(
+        "SELECT * FROM commands WHERE schedule_id = $1 AND answer IS NULL ORDER BY n LIMIT $2",
+        schedule_id,
+        COMMANDS_PER_TURN,
+    )
+    return [_command(row) for row in rows]
+
+
+async def answer(connection: Connection, answers: Sequence[Answer]) -> None:
+    if answers:
+        await connection.executemany(
+            "UPDATE commands SET answer = $2 WHERE id = $1 AND answer IS NULL",
+            [(answer.command_id, answer.model_dump_json()) for answer in answers],
+        )
+
+
+async def look_up(sql: Sql, org_id: str, command_id: str) -> tuple[str, Command, Answer | None]:
+    """A command's schedule, the command, and its answer if it has one."""
+    row = await sql.fetchrow(
+        "SELECT * FROM commands WHERE org_id = $1 AND id = $2", org_id, command_id
+    )
+    if row is None:
+        raise NotFound(f"no command {command_id}")
+    answer = Answer.model_validate_json(row["answer"]) if row["answer"] else None
+    return row["schedule_id"], _command(row), answer
+
+
+async def due_for_nudge(sql: Sql) -> list[tuple[str, Command]]:
+    """Commands whose signal may never have arrived. They fall due again, ever more slowly."""
+    rows = await sql.fetch(
+        """UPDATE commands
+           SET nudge_at = now() + least(interval '2 seconds' + (now() - at) / 4, '30 seconds')
+           WHERE id IN (SELECT id FROM commands WHERE answer IS NULL AND nudge_at <= now()
+                        FOR UPDATE SKIP LOCKED)
+           RETURNING *"""
+    )
+    return [(row["schedule_id"], _command(row)) for row in rows]
+
+
+async def hasten(sql: Sql) -> None:
+    await sql.execute("UPDATE commands SET nudge_at = now() WHERE answer IS NULL")
+
+
+def _command(row: Row) -> Command:
+    order = _ORDER.validate_json(row["body"])
+    return Command(id=row["id"], actor=row["actor"], at=row["at"], order=order)

@@ -1,0 +1,184 @@
+"""The chain of receipts: appending to it, and reading it back."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from tickbook.core import events as e
+from tickbook.core.commands import Answer
+from tickbook.core.evolve import evolve
+from tickbook.core.notices import notice_of
+from tickbook.core.state import State
+from tickbook.faults import fault_point
+from tickbook.receipts.envelope import Envelope, Signer
+from tickbook.receipts.payloads import (
+    CHECKPOINT_TYPE,
+    RECEIPT_TYPE,
+    Checkpoint,
+    Receipt,
+    digest_of,
+)
+from tickbook.store import claims, commands, credits, outbox, positions, projection
+from tickbook.store.database import Connection, Pool, Row, Sql, transaction
+from tickbook.store.keyring import CURRENT_KEY_ID, Keyring
+
+PAGE = 1000
+_CATCH_UP_PAGE = 20
+"""Stored events that go to a workflow at once: few enough for one Temporal payload."""
+
+
+@dataclass
+class _Head:
+    org_id: str
+    schedule_id: str
+    sha256: str | None = None
+    state: State | None = None
+    holes: int = 0
+
+    @property
+    def seq(self) -> int:
+        return self.state.seq if self.state else 0
+
+    async def advance(self, connection: Connection, event: e.Event, payload: bytes) -> State:
+        self.state, self.sha256 = evolve(self.state, event), digest_of(payload)
+        self.holes += await projection.project(
+            connection, self.org_id, self.schedule_id, self.seq, event
+        )
+        return self.state
+
+    async def save(self, connection: Connection) -> None:
+        if state := self.state:
+            await connection.execute(
+                """UPDATE heads SET seq = $2, sha256 = $3, state = $4, status = $5, finished = $6,
+                       watermark = $7, holes = $8
+                   WHERE schedule_id = $1""",
+                self.schedule_id,
+                state.seq,
+                self.sha256,
+                state.model_dump_json(),
+                state.status,
+                state.finished,
+                state.position.watermark if state.position and state.terms.job.incremental else None,
+                self.holes,
+            )
+
+
+def state_of(row: Row) -> State | None:
+    return State.model_validate_json(row["state"]) if row["state"] else None
+
+
+async def load_state(sql: Sql, schedule_id: str) -> State | None:
+    row = await sql.fetchrow("SELECT state FROM heads WHERE schedule_id = $1", schedule_id)
+    return state_of(row) if row else None
+
+
+async def append(
+    pool: Pool,
+    keyring: Keyring,
+    schedule_id: str,
+    first_seq: int,
+    events: Sequence[e.Event],
+    answers: Sequence[Answer],
+) -> list[e.Event]:
+    """Sign and store events, with all that follows from them, and return what is stored.
+
+    If `first_seq` is taken, nothing is written, and the events that took it are returned.
+    """
+    async with transaction(pool) as connection:
+        (row,) = await connection.fetch(
+            f"""SELECT org_id, seq, sha256, state, holes, {CURRENT_KEY_ID} AS key_id
+                FROM heads WHERE schedule_id = $1 FOR UPDATE""",
+            schedule_id,
+        )
+        if row["seq"] != first_seq - 1:
+            stored = await envelopes(connection, schedule_id, first_seq - 1, _CATCH_UP_PAGE)
+            return [event_of(envelope.payload) for envelope in stored]
+        head = _Head(row["org_id"], schedule_id, row["sha256"], state_of(row), row["holes"])
+        signer = await keyring.signer(connection, row["key_id"])
+        for event in events:
+            await _append_one(connection, signer, head, event)
+        await head.save(connection)
+        await commands.answer(connection, answers)
+        await credits.settle(connection, head.org_id, events)
+        fault_point("before-commit")
+    fault_point("after-commit")
+    return list(events)
+
+
+async def _append_one(connection: Connection, signer: Signer, head: _Head, event: e.Event) -> None:
+    org_id, schedule_id, before = head.org_id, head.schedule_id, head.state
+    receipt = Receipt(schedule_id=schedule_id, seq=head.seq + 1, previous=head.sha256, event=event)
+    envelope = signer.sign(RECEIPT_TYPE, receipt.model_dump_json().encode())
+    await connection.execute(
+        "INSERT INTO receipts VALUES ($1, $2, $3, $4, $5, $6)",
+        org_id,
+        schedule_id,
+        receipt.seq,
+        envelope.payload,
+        envelope.key_id,
+        envelope.signature,
+    )
+    after = await head.advance(connection, event, envelope.payload)
+    match event:
+        case e.AttemptOpened():
+            await claims.offer(connection, org_id, schedule_id, event.run)
+        case e.AttemptWithdrawn():
+            await claims.remove(connection, event.run_id)
+        case e.AttemptEnded():
+            await claims.remove(connection, event.run.id)
+            if event.incremental:
+                await positions.conclude(connection, schedule_id, event)
+        case e.PositionSet(ids_cleared=True):
+            await positions.clear(connection, schedule_id)
+    if before and after.terms.notify_sha256 and (notice := notice_of(before, after)):
+        await outbox.post(connection, schedule_id, receipt.seq, notice)
+
+
+async def rebuild(pool: Pool, schedule_id: str) -> int:
+    """Derive a schedule's read tables again, and return how many receipts that took."""
+    async with transaction(pool) as connection:
+        org_id = await connection.fetchval(
+            """INSERT INTO heads (schedule_id, org_id) SELECT id, org_id FROM schedules WHERE id = $1
+               ON CONFLICT (schedule_id) DO UPDATE SET holes = 0 RETURNING org_id""",
+            schedule_id,
+        )
+        await projection.erase(connection, schedule_id)
+        head = _Head(org_id, schedule_id)
+        async for page in pages(connection, schedule_id):
+            for envelope in page:
+                await head.advance(connection, event_of(envelope.payload), envelope.payload)
+        await head.save(connection)
+        return head.seq
+
+
+def event_of(payload: bytes) -> e.Event:
+    return Receipt.model_validate_json(payload).event
+
+
+async def envelopes(sql: Sql, schedule_id: str, after_seq: int, limit: int) -> list[Envelope]:
+    rows = await sql.fetch(
+        """SELECT payload, key_id, signature FROM receipts
+           WHERE schedule_id = $1 AND seq > $2 ORDER BY seq LIMIT $3""",
+        schedule_id,
+        after_seq,
+        limit,
+    )
+    return [Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"]) for row in rows]
+
+
+async def pages(sql: Sql, schedule_id: str) -> AsyncIterator[list[Envelope]]:
+    seq = 0
+    while page := await envelopes(sql, schedule_id, seq, PAGE):
+        yield page
+        seq += len(page)
+
+
+async def checkpoint(sql: Sql, keyring: Keyring, schedule_id: str) -> Envelope | None:
+    row = await sql.fetchrow(
+        """SELECT schedule_id, seq, sha256, clock_timestamp() AS at
+           FROM heads WHERE schedule_id = $1 AND seq > 0""",
+        schedule_id,
+    )
+    if row is None:
+        return None
+    signer = await keyring.signer(sql)
+    return signer.sign(CHECKPOINT_TYPE, Checkpoint(**row).model_dump_json().encode())

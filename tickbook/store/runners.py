@@ -1,0 +1,52 @@
+"""Which workers are alive, and what becomes of the runs of one that is not."""
+
+from datetime import datetime, timedelta
+
+from tickbook.core.runs import Report
+from tickbook.store import claims
+from tickbook.store.database import Pool, Row, Sql, transaction
+
+HEARTBEAT_SECONDS = 3
+LOST_AFTER = timedelta(seconds=40)
+ALIVE = "NOT stopped AND seen_at > now() - interval '10 seconds'"
+
+
+async def beat(sql: Sql, runner_id: str, region: str, host: str, sandboxed: bool) -> None:
+    await sql.execute(
+        """INSERT INTO runners VALUES ($1, $2, $3, $4, now())
+           ON CONFLICT (id) DO UPDATE
+           SET region = $2, host = $3, sandboxed = $4, seen_at = now(), stopped = false""",
+        runner_id,
+        region,
+        host,
+        sandboxed,
+    )
+
+
+async def sign_off(sql: Sql, runner_id: str) -> None:
+    await sql.execute("UPDATE runners SET stopped = true WHERE id = $1", runner_id)
+
+
+async def alive(sql: Sql) -> list[Row]:
+    return await sql.fetch(f"SELECT * FROM runners WHERE {ALIVE} ORDER BY region, host")
+
+
+async def write_off_lost(pool: Pool) -> list[str]:
+    """End the runs of every runner that has been silent too long. Returns their hosts."""
+    async with transaction(pool) as connection:
+        lost = await connection.fetch(
+            "DELETE FROM runners WHERE seen_at < now() - $1::interval RETURNING *", LOST_AFTER
+        )
+        for runner in lost:
+            reason = f"worker_lost: the worker on {runner['host']} fell silent"
+            await interrupt_runs(connection, runner["id"], reason, runner["seen_at"])
+    return [runner["host"] for runner in lost if not runner["stopped"]]
+
+
+async def interrupt_runs(sql: Sql, runner_id: str, reason: str, last_seen: datetime) -> None:
+    reports = [
+        (run_id, Report(outcome=start.outcome("INTERRUPTED", reason, last_seen)))
+        for run_id, _, start in await claims.launched_by(sql, runner_id)
+    ]
+    await claims.report(sql, runner_id, reports)
+    await claims.give_back(sql, runner_id)

@@ -1,0 +1,45 @@
+"""The one secret that the service's processes share, and what is derived from it."""
+
+import contextlib
+import os
+import secrets
+
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from tickbook.core.errors import Invalid
+from tickbook.home import Home, write_private
+from tickbook.settings import Settings
+
+_NONCE_BYTES = 12
+_SHORTEST_SECRET = 32
+
+
+class Vault:
+    def __init__(self, secret: str) -> None:
+        if len(secret) < _SHORTEST_SECRET:
+            raise Invalid(f"needs at least {_SHORTEST_SECRET} characters", field="secret_key")
+        self._secret = secret.encode()
+        self._cipher = AESGCM(self.key_for("encryption"))
+
+    @classmethod
+    def open(cls, home: Home, settings: Settings) -> "Vault":
+        if settings.secret_key:
+            return cls(settings.secret_key.get_secret_value().strip())
+        if not home.secret_key_file.exists():
+            home.create()
+            with contextlib.suppress(FileExistsError):  # Another process was first.
+                write_private(home.secret_key_file, secrets.token_hex(32) + "\n", replace=False)
+        return cls(home.secret_key_file.read_text(encoding="utf-8-sig").strip())
+
+    def key_for(self, purpose: str) -> bytes:
+        return HKDF(SHA256(), length=32, salt=None, info=purpose.encode()).derive(self._secret)
+
+    def seal(self, plain: bytes, owner: str) -> bytes:
+        """Encrypt, bound to the row that holds it, so that it cannot be moved to another."""
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, plain, owner.encode())
+
+    def unseal(self, sealed: bytes, owner: str) -> bytes:
+        return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], owner.encode())
