@@ -2,7 +2,7 @@
 
 It forks ahead of time and waits, so that a release costs only the command's own `exec`. It stays
 as the parent of the command's orphans (in a sandbox, as process 1) until the keeper hangs up.
-Its standard input is a socket, on which it says `ready`, perhaps `failed`, and the exit code.
+Its standard output is a socket, on which it says `ready`, perhaps `failed`, and the exit code.
 """
 
 import os
@@ -25,15 +25,17 @@ _USUAL_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 _PR_SET_CHILD_SUBREAPER = 36
 
 # The command runs in the foreground because a shell's background jobs ignore SIGINT. The first
-# trap lets the gate survive a script's `kill 0`; the second runs only if `exec` fails.
+# trap lets the gate survive a script's `kill 0`. The other two tell a failed `exec` from a script
+# that exits with 127, by way of a signal that nothing else sends to a shell.
 _GATE = """
 ulimit -S -n "$1"; cd -P "$2" || exit; shift 2; unset OLDPWD
 trap : HUP INT QUIT TERM USR1 USR2
-exec 3<&0 </dev/null 2>/dev/null
+trap 'echo failed >&3' VTALRM
+exec 3>&1 >&2 2>/dev/null
 (
     echo ready $! >&3; read -r tickbook_line <&3 || exit
-    trap 'echo failed >&3' EXIT
-    { exec "$@"; } 3>&- 2>&1
+    trap 'kill -VTALRM $$' EXIT
+    exec "$@" 3>&- 2>&1
 )
 echo $? >&3; read -r tickbook_line <&3
 """
@@ -49,7 +51,7 @@ _WATCHDOG = """
         done
     }
     kill -STOP $$; end $$; kill -KILL 0
-) </dev/null >/dev/null 2>&1 &
+) >/dev/null 2>&1 &
 exec 4<&-
 """
 
@@ -74,8 +76,8 @@ class Gate:
             self._process = subprocess.Popen(
                 [*launch.sandbox, *shell, *launch.argv],
                 env=launch.env,
-                stdin=their_control.fileno(),
-                stdout=their_output,
+                stdin=subprocess.DEVNULL,  # given a socket here, bash would run ~/.bashrc
+                stdout=their_control.fileno(),
                 stderr=their_output,
                 close_fds=False,  # the daemon's own all close on exec
                 process_group=0 if self.sandboxed else None,
