@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tickbook.stack import tools
 
-JDK = tools.Tool("openjdk", "21.*")
+JDK = tools.Tool("openjdk", "21.0.10")
 
 
 def chromium():
