@@ -30,7 +30,9 @@ def check_schema(schema: Schema, field: str) -> None:
         _follow_references(root, _NOTHING_REMOTE.resolver_with_root(root))
     except SchemaError as error:
         raise Invalid(f"not a JSON Schema: {_reason(error)}", field=_path(field, error)) from None
-    except (Unresolvable, RecursionError, ValueError) as error:
+    except OverflowError as error:
+        raise Invalid(f"not a JSON Schema: {error}", field=field) from None
+    except (Unresolvable, RecursionError) as error:
         raise _unusable(error, field) from None
 
 
@@ -54,7 +56,13 @@ def _dialect(schema: Schema) -> type[Validator]:
 
 def _follow_references(resource: SchemaResource, resolver: Any) -> None:
     if isinstance(resource.contents, dict) and "$ref" in resource.contents:
-        resolver.lookup(str(resource.contents["$ref"]))
+        reference = str(resource.contents["$ref"])
+        try:
+            target = resolver.lookup(reference).contents
+        except (TypeError, ValueError, AttributeError):  # The path leads through a plain value.
+            target = None
+        if not isinstance(target, dict | bool):
+            raise Unresolvable(reference)
     for part in resource.subresources():
         _follow_references(part, resolver.in_subresource(part))
 
@@ -65,7 +73,7 @@ def _unusable(error: Exception, field: str) -> Invalid:
             "the schema is nested too deeply, or refers to itself endlessly", field=field
         )
     reference = shorten(str(getattr(error, "ref", error)), 200)
-    return Invalid(f"the schema's $ref {reference} must point inside the schema", field=field)
+    return Invalid(f"the schema's $ref {reference} must point inside it, at a schema", field=field)
 
 
 def _path(field: str, error: ValidationError | SchemaError) -> str:

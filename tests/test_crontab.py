@@ -1,0 +1,110 @@
+import os
+import pwd
+import subprocess
+
+import pytest
+
+from tickbook.crontab import read_crontab
+
+CRONTAB = """\
+# m h dom mon dow command
+MAILTO="ops@example.com, data@example.com"
+30 2 * * mon-fri  cd /srv/app && /usr/bin/python3 nightly_report.py >> /var/log/run.log 2>&1
+
+CRON_TZ=asia/tokyo
+MAILTO=""
+\t@DAILY\tflock -n /tmp/dump.lock nice -n 19 /usr/bin/pg_dump shop
+*/5 * * * * LANG=C pg_dump crm
+"""
+
+
+def read(text, **options):
+    return read_crontab(text.encode(), timezone="Europe/Berlin", **options)
+
+
+def execute(text):
+    (schedule,) = read(text).schedules
+    return subprocess.run(
+        ["/bin/sh", "-c", schedule.script],
+        env={"PATH": os.defpath, "HOME": "/a/runs/folder"},
+        input="not for the job",
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_each_job_gets_a_name_and_the_settings_above_it():
+    imported = read(CRONTAB)
+    assert imported.problems == []
+    assert [(s.name, s.cron, s.timezone, len(s.notify)) for s in imported.schedules] == [
+        ("nightly-report", "30 2 * * MON-FRI", "Europe/Berlin", 2),
+        ("pg-dump", "@daily", "Asia/Tokyo", 0),
+        ("pg-dump-2", "*/5 * * * *", "Asia/Tokyo", 0),
+    ]
+
+
+def test_a_crontab_saved_on_windows_reads_the_same():
+    assert read("\ufeff" + CRONTAB.replace("\n", " \r\n").rstrip()) == read(CRONTAB)
+
+
+@pytest.mark.parametrize(
+    ("text", "printed"),
+    [
+        ("A = ' x '\nB=$A `id` it's\n@daily echo \"[$A] $B\"\nA=later", "[ x ] $A `id` it's\n"),
+        ("SHELL=/bin/bash\n@daily [[ a == a ]] && echo $0", "/bin/bash\n"),
+        ("HOME=/usr\n@daily pwd; echo ~", "/usr\n/usr\n"),
+        ("@daily echo $HOME", f"{pwd.getpwuid(os.getuid()).pw_dir}\n"),
+        ("@daily cat", ""),
+        (r"@daily cat%it's $HOME%%100\% \n", "it's $HOME\n\n100% \\n\n"),
+        (r"@daily printf '\%s\n' 'a  b' # a remark", "a  b\n"),
+    ],
+)
+def test_the_script_does_what_cron_would(text, printed):
+    result = execute(text)
+    assert (result.stdout, result.stderr, result.returncode) == (printed, "", 0)
+
+
+@pytest.mark.parametrize("command", ["exit 3", "exit 3%input"])
+def test_the_jobs_exit_status_is_the_scripts(command):
+    assert execute(f"@daily {command}").returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "skipped", "says"),
+    [
+        ("@reboot start.sh", True, "@reboot"),
+        ("*/90 * * * * job", True, "@every 90m"),
+        ("0 9 * * *", True, "no command"),
+        ("0 0 9 * * * job", True, "more than five"),
+        ("0 9 * * * root job", True, "system crontab"),
+        ("export A=1", True, "not a job"),
+        ("RANDOM_DELAY=10", True, "no counterpart"),
+        ("MAILTO=root", False, "not a full mail address"),
+        ("TZ=Asia/Tokyo", False, "ticks are in Europe/Berlin"),
+        ("PGPASSWORD=x", False, "connection"),
+        ("@daily tar cf $(date +%F).tar .", False, "ends at its first %"),
+    ],
+)
+def test_what_cannot_be_carried_over_is_named_by_line(line, skipped, says):
+    imported = read(f"@hourly first\n\n{line}\n")
+    (problem,) = imported.problems
+    assert (problem.line, problem.skipped, imported.schedules[0].name) == (3, skipped, "first")
+    assert says in str(problem)
+
+
+def test_jobs_under_an_unknown_zone_are_not_put_in_another():
+    imported = read("CRON_TZ=Mars/Olympus\n@daily one\nCRON_TZ=\n@daily two")
+    assert [problem.line for problem in imported.problems] == [1, 2]
+    assert [(s.name, s.timezone) for s in imported.schedules] == [("two", "Europe/Berlin")]
+
+
+def test_another_encoding_matters_only_outside_comments():
+    imported = read_crontab("# für\n@daily a\n@daily echo für".encode("latin-1"), timezone="UTC")
+    assert len(imported.schedules) == 1
+    assert [str(p)[:31] for p in imported.problems] == ["line 3: not imported: not UTF-8"]
+
+
+def test_a_system_crontab_says_that_its_users_are_not_kept():
+    imported = read("17 * * * * www-data cd / && run-parts /etc/cron.hourly", system=True)
+    assert "-c 'cd / && run-parts /etc/cron.hourly'" in imported.schedules[0].script
+    assert "run-parts runs as the worker's user, not as 'www-data'" in str(imported.problems[0])

@@ -1,0 +1,1 @@
+"""The examples that `tickbook up --demo` schedules."""
