@@ -99,6 +99,25 @@ def test_each_part_and_up_itself_recover_from_kill_9(new_stack):
     assert stack.processes() == []
 
 
+def test_a_script_outlives_kill_9_of_up_but_not_a_stop(new_stack):
+    stack = new_stack()
+    script = stack.http.put("/v1/scripts/long.sh", content="sleep 170").json()
+    body = {"name": "long", "interval": "1d", "definition": {"uri": script["uri"]}}
+    schedule = stack.http.post("/v1/schedules", json=body).json()
+    window = {"window_start": "2026-01-01T00:00:00Z", "window_end": "2026-01-02T00:00:00Z"}
+    stack.http.post(f"/v1/schedules/{schedule['id']}/run-now", json=window).raise_for_status()
+    [sleeper] = wait_for(lambda: [p for p in stack.processes() if p.info["name"] == "sleep"])
+
+    stack.kill()
+    stack.start()
+    assert sleeper in stack.processes()
+
+    assert stack.stop() == 0
+    assert stack.processes() == []
+    stack.start()
+    wait_for(lambda: stack.http.get("/v1/runs?state=INTERRUPTED").json()["items"])
+
+
 def test_a_stop_at_any_stage_leaves_nothing_running_and_a_home_that_starts(new_stack):
     stack = new_stack(start=False)
     for stage in ["temporal/temporal.db", "servers.json", "client.json"]:

@@ -121,7 +121,7 @@ class Stack:
         home = str(self.home.path)
         return [
             process
-            for process in psutil.process_iter(["status", "environ", "cwd", "cmdline"])
+            for process in psutil.process_iter(["name", "status", "environ", "cwd", "cmdline"])
             if process.info["status"] != psutil.STATUS_ZOMBIE
             and process.pid != os.getpid()
             and (

@@ -14,7 +14,8 @@ from tickbook.stack.tools import Tool
 
 async def install(tool: Tool) -> None:
     tool.prefix.parent.mkdir(parents=True, exist_ok=True)
-    with tool.prefix.with_name(f"{tool.prefix.name}.lock").open("w") as lock:
+    # One lock for all tools, so that two installs never draw over each other's progress bars.
+    with tool.prefix.with_name("install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if tool.marker.exists():
             return

@@ -150,6 +150,12 @@ async def embedded_postgres(processes: Processes) -> AsyncIterator[Postgres]:
     """The home's server, with its address settled but not yet started."""
     folder = processes.home.path / NAME
     folder.mkdir(mode=0o700, exist_ok=True)
+    if (owner := folder.stat().st_uid) != os.geteuid():
+        # Going on as root would leave files that their owner could no longer open.
+        raise TickbookError(
+            f"{folder} belongs to the user with id {owner}: run as that user, "
+            "or take the whole home over with chown -R"
+        )
     with _fit_for_a_socket(folder) as socket_folder:
         postgres = Postgres(processes, folder, socket_folder)
         try:
