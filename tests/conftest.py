@@ -3,6 +3,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.support import S3, Smtp, Stack
+from tests.support.client import Api
 
 SHOWN_LOG_CHARACTERS = 8000
 open_stacks = []
@@ -25,6 +26,14 @@ def stack(tmp_path_factory, s3, smtp):
     """The stack that tests share. One that stops or kills a part takes `new_stack` instead."""
     with ExitStack() as cleanup:
         yield opened(cleanup, tmp_path_factory.mktemp("stack"), env=s3.env | smtp.env).start()
+
+
+@pytest.fixture
+def api(stack):
+    """The shared stack's API, as its first owner. The test's schedules are archived after it."""
+    client = Api(stack)
+    yield client
+    client.tidy()
 
 
 @pytest.fixture

@@ -11,8 +11,7 @@ from typing import Literal
 
 FaultPoint = Literal[
     "before-claim",
-    "after-claim",
-    "before-launch",
+    "after-claim",  # And so just before the launch.
     "after-launch",
     "before-report",
     "after-report",

@@ -10,8 +10,8 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from tickbook.core.errors import Invalid
 from tickbook.home import Home
 
+HOME_REGION = "local"
 DEFAULT_RUNTIME = "default"
-DEFAULT_REGION = "local"
 REGION_PATTERN = r"^[a-z0-9][a-z0-9-]{0,62}$"
 
 
@@ -22,6 +22,7 @@ class Runtime(BaseModel):
 
     launcher: list[str] = []
     """The words before the script's path. With none, the file's ending decides."""
+    env: dict[str, str] = {}
     memory_mib: Annotated[int, Field(gt=0)] | None = None
     price_micros_per_second: Annotated[int, Field(ge=0, le=10**9)] = 10
 
@@ -45,7 +46,7 @@ class Settings(BaseSettings):
     min_interval: Annotated[int, Field(ge=1)] = 60
     max_schedules: Annotated[int, Field(ge=1)] = 50
 
-    region: Annotated[str, Field(pattern=REGION_PATTERN)] = DEFAULT_REGION
+    region: Annotated[str, Field(pattern=REGION_PATTERN)] = HOME_REGION
     max_running: Annotated[int, Field(ge=1)] = 32
     runtimes: dict[str, Runtime] = Field(default={}, validate_default=True)
     sandbox: Literal["auto", "required", "off"] = "auto"

@@ -86,7 +86,9 @@ class Audit:
             raise Inconsistent(f"run {run.id} ends without having been opened so")
         if block and block.held_reason is None:
             if state.position is None or block.watermark_before != state.position.watermark:
-                raise Inconsistent(f"run {run.id}: watermark_before is not the last watermark_after")
+                raise Inconsistent(
+                    f"run {run.id}: watermark_before is not the last watermark_after"
+                )
             if block.watermark_after < block.watermark_before:
                 raise Inconsistent(f"run {run.id} moves the watermark backwards")
         elif block and block.watermark_after != block.watermark_before:

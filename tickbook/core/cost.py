@@ -1,7 +1,6 @@
 """What a run may spend, and what it did."""
 
 import math
-from datetime import datetime
 
 from tickbook.core.terms import Job
 from tickbook.core.values import Value
@@ -30,7 +29,6 @@ class Allowance(Value):
             return self.budget_micros / self.price_micros_per_second
         return self.timeout_seconds
 
-    def cost(self, started_at: datetime, ended_at: datetime) -> int:
+    def cost(self, seconds: float) -> int:
         """Each second begun is charged, up to the budget."""
-        seconds = max(1, math.ceil((ended_at - started_at).total_seconds()))
-        return min(seconds * self.price_micros_per_second, self.budget_micros)
+        return min(max(1, math.ceil(seconds)) * self.price_micros_per_second, self.budget_micros)

@@ -12,6 +12,10 @@ class TickbookError(Exception):
         self.code = code or self.code
         self.field = field
 
+    def within(self, context: str) -> "TickbookError":
+        """The same error, saying which of several things it is about."""
+        return type(self)(f"{self.message} (in {context})", code=self.code, field=self.field)
+
 
 class Invalid(TickbookError):
     code = "invalid"

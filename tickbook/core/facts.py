@@ -72,3 +72,15 @@ def ticks_to_weigh(state: State, now: datetime, *, commanded: bool) -> list[date
             return list(chain(come, [tick], islice(ticks, 1)))
         come.append(tick)
     return come
+
+
+def next_tick(state: State, after: datetime) -> datetime | None:
+    if state.terms.timing is None or state.status != "ACTIVE":
+        return None
+    return next(ticks_after(state.terms.timing, state.anchor, after), None)
+
+
+def next_due(state: State) -> datetime | None:
+    """When the journal should next grow. A backlog grows it at the pace of its runs."""
+    tick = None if state.catching_up else next_tick(state, state.cursor)
+    return tick and tick + state.terms.policy.delay

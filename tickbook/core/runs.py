@@ -73,7 +73,7 @@ class Start(Value):
     deliver_sha256: str | None = None
 
     def outcome(
-        self, state: EndState, reason: str | None, ended_at: datetime, **details: Any
+        self, state: EndState, reason: str | None, ended_at: datetime, seconds: float, **more: Any
     ) -> Outcome:
         return Outcome(
             state=state,
@@ -83,9 +83,13 @@ class Start(Value):
             script_sha256=self.script_sha256,
             deliver_sha256=self.deliver_sha256,
             budget_micros=self.allowance.budget_micros,
-            cost_micros=self.allowance.cost(self.at, ended_at),
-            **details,
+            cost_micros=self.allowance.cost(seconds),
+            **more,
         )
+
+    def interrupted(self, reason: str, last_seen: datetime) -> Outcome:
+        seconds = (last_seen - self.at).total_seconds()
+        return self.outcome("INTERRUPTED", reason, last_seen, seconds)
 
 
 class Tally(Value):

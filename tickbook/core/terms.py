@@ -21,6 +21,7 @@ class Job(Value):
     timeout_seconds: int
     max_cost_micros: int | None = None
     incremental: bool = False
+    reads_s3: bool = False
 
 
 class Policy(Value):

@@ -5,26 +5,14 @@ the launch or loses to it, and only the first report counts.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tickbook.core.facts import Closing
 from tickbook.core.rules.ending import start_deadline
 from tickbook.core.rules.turn import GRACE
-from tickbook.core.runs import Attempt, Report, Stage, Start, never_started
+from tickbook.core.runs import Attempt, Report, Start, never_started
 from tickbook.store.database import Connection, Pool, Sql, now, transaction
 
 _DEADLINE = "CASE WHEN ahead THEN take_by ELSE start_by END"
-
-
-class Held(NamedTuple):
-    org_id: str
-    schedule_id: str
-    metered: bool
-
-
-class Standing(NamedTuple):
-    stage: Stage
-    cancelled_by: str | None
 
 
 async def offer(connection: Connection, org_id: str, schedule_id: str, run: Attempt) -> None:
@@ -46,15 +34,16 @@ async def remove(connection: Connection, run_id: str) -> None:
     await connection.execute("DELETE FROM claims WHERE run_id = $1", run_id)
 
 
-async def hold(sql: Sql, runner_id: str, run_id: str) -> Held | None:
-    row = await sql.fetchrow(
+async def hold(sql: Sql, runner_id: str, run_id: str) -> str | None:
+    """The run's schedule, if the runner now holds it."""
+    schedule_id: str | None = await sql.fetchval(
         f"""UPDATE claims SET stage = 'held', runner_id = $1, nudge_at = {_DEADLINE}
             WHERE run_id = $2 AND (stage = 'offered' OR stage = 'held' AND runner_id = $1)
-            RETURNING org_id, schedule_id, (SELECT metered FROM organizations WHERE id = org_id)""",
+            RETURNING schedule_id""",
         runner_id,
         run_id,
     )
-    return Held(*row) if row else None
+    return schedule_id
 
 
 async def take(sql: Sql, runner_id: str, run_ids: Sequence[str]) -> dict[str, int]:
@@ -98,7 +87,8 @@ async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]
         """UPDATE claims SET stage = 'closed', report = told.report,
                nudge_at = now() + interval '20 seconds'
            FROM unnest($2::text[], $3::text[]) AS told (run_id, report)
-           WHERE claims.run_id = told.run_id AND runner_id = $1 AND stage IN ('held', 'launched')""",
+           WHERE claims.run_id = told.run_id AND runner_id = $1
+               AND stage IN ('held', 'launched')""",
         runner_id,
         [run_id for run_id, _ in reports],
         [report.model_dump_json() for _, report in reports],
@@ -126,11 +116,18 @@ async def cancel(pool: Pool, run_id: str, actor: str) -> None:
         )
 
 
-async def standings(sql: Sql, runner_id: str) -> dict[str, Standing]:
+async def standings(sql: Sql, runner_id: str) -> dict[str, str | None]:
+    """The runs that are still a runner's own, each with who asked to cancel it."""
     rows = await sql.fetch(
-        "SELECT run_id, stage, cancelled_by FROM claims WHERE runner_id = $1", runner_id
+        "SELECT run_id, cancelled_by FROM claims WHERE runner_id = $1 AND stage <> 'closed'",
+        runner_id,
     )
-    return {row["run_id"]: Standing(row["stage"], row["cancelled_by"]) for row in rows}
+    return {row[0]: row[1] for row in rows}
+
+
+async def any_open(sql: Sql, run_ids: Sequence[str]) -> bool:
+    query = "SELECT EXISTS (SELECT FROM claims WHERE run_id = ANY($1))"
+    return bool(await sql.fetchval(query, run_ids))
 
 
 async def launched_by(sql: Sql, runner_id: str) -> list[tuple[str, str, Start]]:

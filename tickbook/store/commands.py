@@ -44,6 +44,11 @@ async def answer(connection: Connection, answers: Sequence[Answer]) -> None:
         )
 
 
+async def any_unanswered(sql: Sql, command_ids: Sequence[str]) -> bool:
+    query = "SELECT EXISTS (SELECT FROM commands WHERE id = ANY($1) AND answer IS NULL)"
+    return bool(await sql.fetchval(query, command_ids))
+
+
 async def look_up(sql: Sql, org_id: str, command_id: str) -> tuple[str, Command, Answer | None]:
     """A command's schedule, the command, and its answer if it has one."""
     row = await sql.fetchrow(
@@ -65,10 +70,6 @@ async def due_for_nudge(sql: Sql) -> list[tuple[str, Command]]:
            RETURNING *"""
     )
     return [(row["schedule_id"], _command(row)) for row in rows]
-
-
-async def hasten(sql: Sql) -> None:
-    await sql.execute("UPDATE commands SET nudge_at = now() WHERE answer IS NULL")
 
 
 def _command(row: Row) -> Command:

@@ -1,6 +1,7 @@
 """Connections, migrations, and riding out an outage."""
 
 import asyncio
+import errno
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
@@ -70,6 +71,18 @@ async def transaction(pool: Pool) -> AsyncIterator[Connection]:
 
 
 @asynccontextmanager
+async def rehearsal(pool: Pool) -> AsyncIterator[Connection]:
+    """A transaction that is always rolled back, so that a dry run is the real thing."""
+    async with pool.acquire() as connection:
+        undone = connection.transaction()
+        await undone.start()
+        try:
+            yield connection
+        finally:
+            await undone.rollback()
+
+
+@asynccontextmanager
 async def snapshot(pool: Pool) -> AsyncIterator[Connection]:
     """Several reads that see one moment."""
     async with (
@@ -96,10 +109,18 @@ async def persistently(action: Callable[[], Awaitable[T]]) -> T:
         try:
             return await action()
         except UNAVAILABLE as error:
+            if _is_our_own(error):
+                raise
             tries += 1
             if tries % 60 == 15:
                 log.warning("waiting for the database", error=repr(error))
             await asyncio.sleep(min(0.02 * tries, 1))
+
+
+def _is_our_own(error: Exception) -> bool:
+    """A bad argument or address, or this machine's full disk, is no outage of the database."""
+    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return full or isinstance(error, ValueError)
 
 
 async def migrate(pool: Pool) -> None:

@@ -19,19 +19,17 @@ from tickbook.store.receipts import state_of
 _CLAIMS = TypeAdapter(dict[str, Claim])
 
 
-async def gather(sql: Sql, schedule_id: str) -> Facts | None:
-    """None if there is no such schedule. In the usual case this is one query."""
-    row = await sql.fetchrow(
+async def gather(sql: Sql, schedule_id: str) -> Facts:
+    """In the usual case this is one query."""
+    (row,) = await sql.fetch(
         """SELECT clock_timestamp() AS now, seq, state,
                EXISTS (SELECT FROM commands WHERE schedule_id = $1 AND answer IS NULL) AS commanded,
                (SELECT json_object_agg(run_id, json_build_object(
                            'stage', stage, 'ahead', ahead, 'report', report::json))
                 FROM claims WHERE schedule_id = $1) AS claims
-           FROM heads WHERE schedule_id = $1""",
+           FROM (SELECT) AS always LEFT JOIN heads ON schedule_id = $1""",
         schedule_id,
     )
-    if row is None:
-        return None
     queued = await commands.unanswered(sql, schedule_id) if row["commanded"] else []
     state = state_of(row)
     if state is None:
@@ -64,7 +62,8 @@ class _Targets:
     async def starting_at(self, start: datetime) -> list[Target]:
         return await self._where(
             """kind <> 'paused' AND window_start = $2 AND window_end = (
-                   SELECT min(window_end) FROM entries WHERE schedule_id = $1 AND window_end > $2)""",
+                   SELECT min(window_end) FROM entries
+                   WHERE schedule_id = $1 AND window_end > $2)""",
             start,
         )
 
@@ -85,7 +84,8 @@ class _Targets:
         if windows := list(islice(history, backfill.concurrency)):
             return [Target(window=window, in_journal=False) for window in windows]
         holes = await self._where(
-            "needs_recovery AND state <> 'PENDING' AND window_end > $2 ORDER BY window_end LIMIT $3",
+            """needs_recovery AND state <> 'PENDING' AND window_end > $2
+               ORDER BY window_end LIMIT $3""",
             backfill.cursor,
             backfill.concurrency,
         )

@@ -24,6 +24,11 @@ async def due_for_nudge(sql: Sql) -> set[str]:
     return {row["schedule_id"] for row in rows}
 
 
+async def drop_unsendable(sql: Sql) -> None:
+    """With no mail server set, nothing takes notices out."""
+    await sql.execute("DELETE FROM outbox WHERE nudge_at < now() - interval '7 days'")
+
+
 async def oldest(sql: Sql, schedule_id: str) -> Row | None:
     return await sql.fetchrow(
         """SELECT outbox.*, schedules.name, receipts.payload

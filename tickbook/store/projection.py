@@ -73,7 +73,9 @@ async def _opened(
 async def _ended(connection: Connection, schedule_id: str, seq: int, event: e.AttemptEnded) -> int:
     window, outcome = event.run.entry_window, event.outcome
     change: int | None = await connection.fetchval(
-        """WITH run AS (UPDATE runs SET state = $4, ended_seq = $3 WHERE id = $2),
+        """WITH run AS (UPDATE runs SET state = $4, ended_seq = $3, started_at = $8, ended_at = $9,
+                            cost_micros = $10
+                        WHERE id = $2),
                 before AS (SELECT needs_recovery FROM entries
                            WHERE schedule_id = $1 AND window_end = $6)
            UPDATE entries SET state = $4, reason = $5, needs_recovery = $4 <> 'SUCCEEDED',
@@ -87,6 +89,9 @@ async def _ended(connection: Connection, schedule_id: str, seq: int, event: e.At
         outcome.reason,
         window.end if window else None,
         event.retry_at,
+        outcome.started_at,
+        outcome.ended_at,
+        outcome.cost_micros,
     )
     return change or 0
 

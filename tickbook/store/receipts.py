@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tickbook.core import events as e
 from tickbook.core.commands import Answer
 from tickbook.core.evolve import evolve
+from tickbook.core.facts import next_due
 from tickbook.core.notices import notice_of
 from tickbook.core.state import State
 from tickbook.faults import fault_point
@@ -49,7 +50,7 @@ class _Head:
         if state := self.state:
             await connection.execute(
                 """UPDATE heads SET seq = $2, sha256 = $3, state = $4, status = $5, finished = $6,
-                       watermark = $7, holes = $8
+                       watermark = $7, holes = $8, due_at = $9
                    WHERE schedule_id = $1""",
                 self.schedule_id,
                 state.seq,
@@ -57,8 +58,11 @@ class _Head:
                 state.model_dump_json(),
                 state.status,
                 state.finished,
-                state.position.watermark if state.position and state.terms.job.incremental else None,
+                state.position.watermark
+                if state.position and state.terms.job.incremental
+                else None,
                 self.holes,
+                next_due(state),
             )
 
 
@@ -137,8 +141,8 @@ async def rebuild(pool: Pool, schedule_id: str) -> int:
     """Derive a schedule's read tables again, and return how many receipts that took."""
     async with transaction(pool) as connection:
         org_id = await connection.fetchval(
-            """INSERT INTO heads (schedule_id, org_id) SELECT id, org_id FROM schedules WHERE id = $1
-               ON CONFLICT (schedule_id) DO UPDATE SET holes = 0 RETURNING org_id""",
+            """INSERT INTO heads (schedule_id, org_id) SELECT id, org_id FROM schedules
+               WHERE id = $1 ON CONFLICT (schedule_id) DO UPDATE SET holes = 0 RETURNING org_id""",
             schedule_id,
         )
         await projection.erase(connection, schedule_id)

@@ -76,7 +76,8 @@ async def expire(sql: Sql, kind: Kind, age: timedelta) -> None:
     while await sql.fetchval(
         """WITH gone AS (
                DELETE FROM run_files WHERE kind = $1 AND run_id IN (
-                   SELECT run_id FROM run_files WHERE kind = $1 AND created_at < now() - $2::interval
+                   SELECT run_id FROM run_files
+                   WHERE kind = $1 AND created_at < now() - $2::interval
                    AND run_id NOT IN (SELECT run_id FROM claims) LIMIT $3)
                RETURNING 1)
            SELECT count(*) FROM gone""",

@@ -35,17 +35,19 @@ async def write_off_lost(pool: Pool) -> list[str]:
     """End the runs of every runner that has been silent too long. Returns their hosts."""
     async with transaction(pool) as connection:
         lost = await connection.fetch(
-            "DELETE FROM runners WHERE seen_at < now() - $1::interval RETURNING *", LOST_AFTER
+            """SELECT * FROM runners WHERE seen_at < now() - $1::interval
+               AND id IN (SELECT runner_id FROM claims) FOR UPDATE SKIP LOCKED""",
+            LOST_AFTER,
         )
         for runner in lost:
             reason = f"worker_lost: the worker on {runner['host']} fell silent"
             await interrupt_runs(connection, runner["id"], reason, runner["seen_at"])
-    return [runner["host"] for runner in lost if not runner["stopped"]]
+    return [runner["host"] for runner in lost]
 
 
 async def interrupt_runs(sql: Sql, runner_id: str, reason: str, last_seen: datetime) -> None:
     reports = [
-        (run_id, Report(outcome=start.outcome("INTERRUPTED", reason, last_seen)))
+        (run_id, Report(outcome=start.interrupted(reason, last_seen)))
         for run_id, _, start in await claims.launched_by(sql, runner_id)
     ]
     await claims.report(sql, runner_id, reports)

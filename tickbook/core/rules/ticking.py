@@ -115,11 +115,12 @@ def _overlaps(turn: Turn, tick: datetime) -> bool:
     return _exclusive(turn.state) and (_busy(turn.state) or _was_busy(turn.state, tick))
 
 
-def _open(turn: Turn, tick: datetime, **details: bool) -> None:
+def _open(turn: Turn, tick: datetime, *, ahead: bool = False, backlog: bool = False) -> None:
     state = turn.state
     # An overdue run's wait for a slot is counted from now, not from its tick.
     not_before = max(tick + state.terms.policy.delay, turn.now)
-    turn.open("scheduled", "tick", Window(start=state.cursor, end=tick), not_before, **details)
+    window = Window(start=state.cursor, end=tick)
+    turn.open("scheduled", "tick", window, not_before, ahead=ahead, backlog=backlog)
 
 
 def _skip(turn: Turn, tick: datetime, reason: str) -> None:

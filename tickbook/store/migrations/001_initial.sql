@@ -58,6 +58,7 @@ CREATE TABLE blobs (
     org_id text NOT NULL REFERENCES organizations,
     sha256 text NOT NULL,
     part integer NOT NULL,
+    stored_at timestamptz NOT NULL DEFAULT now(),
     bytes bytea NOT NULL,
     PRIMARY KEY (org_id, sha256, part)
 );
@@ -127,6 +128,7 @@ CREATE TABLE schedules (
     name text NOT NULL,
     direct boolean NOT NULL,  -- The journal of one direct run.
     archived boolean NOT NULL DEFAULT false,
+    run_as text NOT NULL REFERENCES identities,
     spec text NOT NULL,
     terms text NOT NULL,
     uses text[] NOT NULL,  -- The stored scripts, saved workflow and command that it depends on.
@@ -136,6 +138,7 @@ CREATE TABLE schedules (
     created_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 CREATE UNIQUE INDEX schedules_by_name ON schedules (org_id, name) WHERE NOT archived;
+CREATE INDEX schedules_by_any_name ON schedules (org_id, name) WHERE NOT direct;
 CREATE INDEX schedules_listed ON schedules (org_id, n) WHERE NOT direct;
 
 CREATE TABLE commands (
@@ -199,6 +202,7 @@ CREATE TABLE heads (
     state text,
     status text NOT NULL DEFAULT 'ACTIVE',
     finished boolean NOT NULL DEFAULT false,
+    due_at timestamptz,  -- When the tick after its last entry should be served.
     watermark timestamptz,
     holes bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
@@ -220,6 +224,7 @@ CREATE TABLE entries (
     PRIMARY KEY (schedule_id, window_end)
 );
 CREATE INDEX entries_holes ON entries (schedule_id, window_end) WHERE needs_recovery;
+CREATE INDEX entries_pauses ON entries (schedule_id, window_end) WHERE kind = 'paused';
 CREATE INDEX entries_untried ON entries (schedule_id, window_end)
     WHERE needs_recovery AND attempts = '{}';
 CREATE INDEX entries_to_retry ON entries (schedule_id, retry_at) WHERE retry_at IS NOT NULL;
@@ -232,12 +237,17 @@ CREATE TABLE runs (
     state text,  -- Null while it is open; its claim then says where it stands.
     due_at timestamptz NOT NULL,
     opened_seq bigint NOT NULL,
-    ended_seq bigint
+    ended_seq bigint,
+    started_at timestamptz,
+    ended_at timestamptz,
+    cost_micros bigint NOT NULL DEFAULT 0
 );
-CREATE INDEX runs_listed ON runs (org_id, due_at, id);
-CREATE INDEX runs_by_schedule ON runs (schedule_id, due_at, id);
-CREATE INDEX runs_by_hand ON runs (org_id, trigger, due_at, id) WHERE trigger <> 'scheduled';
-CREATE INDEX runs_unsuccessful ON runs (org_id, state, due_at, id) WHERE state <> 'SUCCEEDED';
+CREATE INDEX runs_listed ON runs (org_id, due_at, opened_seq, id);
+CREATE INDEX runs_by_schedule ON runs (schedule_id, due_at, opened_seq, id);
+CREATE INDEX runs_by_hand ON runs (org_id, trigger, due_at, opened_seq, id)
+    WHERE trigger <> 'scheduled';
+CREATE INDEX runs_unsuccessful ON runs (org_id, state, due_at, opened_seq, id)
+    WHERE state <> 'SUCCEEDED';
 
 -- Runs in flight.
 

@@ -1,0 +1,1 @@
+"""Temporal activities: all that a workflow does to the world."""

@@ -1,0 +1,36 @@
+"""Fetching a run's script, and handing the run to this worker's runner."""
+
+import asyncio
+
+from temporalio import activity
+
+from tickbook.core.runs import Attempt
+from tickbook.runner.runner import Runner
+from tickbook.temporal.messages import Fetched, Submitted
+
+
+class ComputeActivities:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    @activity.defn
+    async def fetch_script(self, run: Attempt) -> Fetched:
+        if activity.info().is_local:
+            return await self._runner.fetch(run)
+        pulse = asyncio.create_task(_keep_alive())
+        try:
+            return await self._runner.fetch(run)
+        finally:
+            pulse.cancel()
+
+    @activity.defn
+    async def submit_compute(self, run: Attempt) -> Submitted:
+        """Returns once the runner holds the run, so that no activity spans a run."""
+        held = await self._runner.hold(run)
+        return Submitted(host=self._runner.host, not_before=run.not_before, held=held)
+
+
+async def _keep_alive() -> None:
+    while True:
+        await asyncio.sleep(1)
+        activity.heartbeat()

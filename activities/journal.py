@@ -1,0 +1,56 @@
+"""Reading what a schedule's decisions need, and signing what it decides."""
+
+import structlog
+from temporalio import activity
+
+from tickbook.core.facts import Closing, Facts
+from tickbook.core.summary import summarize
+from tickbook.service import Service
+from tickbook.store import claims, facts, health, receipts
+from tickbook.store.database import persistently
+from tickbook.temporal.messages import Loaded, Signed, Signing
+
+log = structlog.get_logger()
+
+
+class JournalActivities:
+    def __init__(self, service: Service, *, searchable: bool) -> None:
+        self._service = service
+        self._pool = service.pool
+        self._searchable = searchable
+
+    @activity.defn
+    async def load_schedule(self, schedule_id: str) -> Loaded:
+        state = await persistently(lambda: receipts.load_state(self._pool, schedule_id))
+        return Loaded(
+            exists=state is not None
+            or await persistently(lambda: health.has_journal(self._pool, schedule_id)),
+            state=state,
+            rollover_events=self._service.settings.rollover_events,
+            searchable=self._searchable,
+        )
+
+    @activity.defn
+    async def read_facts(self, schedule_id: str) -> Facts:
+        """Ticks are computed here, so that a replay depends on neither tzdata nor croniter."""
+        return await persistently(lambda: facts.gather(self._pool, schedule_id))
+
+    @activity.defn
+    async def sign_receipt(self, signing: Signing) -> Signed:
+        stored = await persistently(
+            lambda: receipts.append(
+                self._pool,
+                self._service.keyring,
+                signing.schedule_id,
+                signing.first_seq,
+                signing.events,
+                signing.answers,
+            )
+        )
+        log.debug(summarize(stored), schedule=signing.schedule_id, seq=signing.first_seq)
+        return Signed(first_seq=signing.first_seq, events=stored)
+
+    @activity.defn
+    async def withdraw_runs(self, closings: list[Closing]) -> int:
+        await persistently(lambda: claims.close_unlaunched(self._pool, closings))
+        return len(closings)

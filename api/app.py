@@ -1,0 +1,43 @@
+"""Puts the routes together."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from api import health, problems
+from api.guard import Guard
+from api.models.replies import CommandStatus
+from api.session import Backend
+from api.v1 import (
+    credits,
+    identities,
+    journal,
+    members,
+    modules,
+    receipts,
+    recovery,
+    runs,
+    schedules,
+    scripts,
+    workflows,
+)
+
+_V1 = (schedules, journal, recovery, runs, receipts, scripts, modules, workflows)
+_TEAM = (members, identities, credits)
+_ANY_ROUTE: dict[int | str, dict[str, Any]] = {
+    202: {"model": CommandStatus, "description": "A command is stored, but not yet answered"},
+    "4XX": {"model": problems.Problem, "description": "An RFC 9457 problem"},
+}
+
+
+def create_app(backend: Backend) -> FastAPI:
+    # The stock documentation pages load their scripts from other hosts.
+    app = FastAPI(title="Tickbook", version=version("tickbook"), docs_url=None, redoc_url=None)
+    app.state.backend = backend
+    app.add_middleware(Guard)
+    problems.install(app)
+    app.include_router(health.router)
+    for part in (*_V1, *_TEAM):
+        app.include_router(part.router, prefix="/v1", responses=_ANY_ROUTE)
+    return app

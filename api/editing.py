@@ -1,0 +1,138 @@
+"""Changes to an organization's schedules, gathered in one transaction with their commands."""
+
+import json
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from api.dispatch import Sent, enqueue, refuse_archived
+from api.models.replies import Change
+from api.models.specs import NewSchedule, PositionChoice, ScheduleSpec
+from api.resolving import Resolver
+from api.session import Session
+from tickbook.core import commands as c
+from tickbook.core.errors import Conflict, Forbidden, TickbookError
+from tickbook.core.recipe import STORE_SCHEME
+from tickbook.ids import new_journal_id
+from tickbook.store import identities, schedules
+from tickbook.store.database import Connection
+
+Spec = TypeVar("Spec", bound=BaseModel)
+
+_EXCLUDES = {
+    "cron": ("interval", "start_at"),
+    "interval": ("cron",),
+    "workflow": ("definition",),
+    "definition": ("workflow",),
+}
+
+
+class Edits(BaseModel):
+    changes: list[Change] = []
+    sent: list[Sent] = []
+
+
+def spec_of(schedule: schedules.Schedule) -> ScheduleSpec:
+    return ScheduleSpec.model_validate_json(schedule.saved.spec)
+
+
+def patched(spec: Spec, patch: BaseModel) -> Spec:
+    """`spec` with the fields that the patch gives, and without those that they replace."""
+    fields = type(spec).model_fields
+    given = {name: getattr(patch, name) for name in patch.model_fields_set if name in fields}
+    replaced = {other for name in given if given[name] for other in _EXCLUDES.get(name, ())}
+    return spec.model_copy(update=dict.fromkeys(replaced & fields.keys()) | given)
+
+
+class Editor:
+    def __init__(self, session: Session, connection: Connection) -> None:
+        self.session = session
+        self.sql = connection
+        self.resolver = Resolver(session, connection)
+        self.done = Edits()
+
+    @classmethod
+    async def begin(cls, session: Session, connection: Connection) -> "Editor":
+        await session.lock_settings(connection)
+        return cls(session, connection)
+
+    async def create(self, new: NewSchedule) -> None:
+        saved, position = await self.resolver.schedule(new, None)
+        org_id, most = self.session.org_id, self.session.settings.max_schedules
+        if await schedules.count_unarchived(self.sql, org_id) >= most:
+            raise Conflict(
+                f"an organization holds at most {most} schedules; delete one, or have the "
+                "operator raise TICKBOOK_MAX_SCHEDULES",
+                code="quota_exceeded",
+            )
+        schedule_id = new_journal_id(direct=False)
+        await schedules.insert(self.sql, org_id, schedule_id, saved, direct=False)
+        order = c.Create(terms=saved.terms, position=position, paused=new.paused)
+        await self._send(schedule_id, order)
+        self.done.changes.append(Change(name=new.name, id=schedule_id, action="create"))
+
+    async def edit(
+        self,
+        schedule: schedules.Schedule,
+        spec: ScheduleSpec,
+        choice: PositionChoice | None,
+        *,
+        pause: bool = False,
+    ) -> None:
+        refuse_archived(schedule)
+        before = schedule.saved
+        saved, position = await self.resolver.schedule(spec, before, choice)
+        pause = pause and schedule.row["status"] != "PAUSED"
+        if pause:
+            await self._send(schedule.id, c.Pause())
+        if saved != before:
+            await schedules.update(self.sql, schedule.id, saved)
+        edited = saved.terms != before.terms or position is not None
+        if edited:
+            await self._send(schedule.id, c.Edit(terms=saved.terms, position=position))
+        old, new = json.loads(before.spec), json.loads(saved.spec)
+        fields = [name for name in old | new if edited and old.get(name) != new.get(name)]
+        self.done.changes.append(
+            Change(
+                name=saved.terms.name,
+                id=schedule.id,
+                action="edit" if edited or pause else "none",
+                fields=[*fields, *(["paused"] if pause else [])],
+                starts_epoch=saved.terms.start_an_epoch_after(before.terms),
+            )
+        )
+
+    async def archive(self, schedule: schedules.Schedule) -> None:
+        await schedules.archive(self.sql, schedule.id)
+        await self._send(schedule.id, c.Archive())
+        name = schedule.row["name"]
+        self.done.changes.append(Change(name=name, id=schedule.id, action="archive"))
+
+    async def follow_change_of(
+        self, things: list[str], *, take_over: bool, choice: PositionChoice | None = None
+    ) -> None:
+        """Check and update the schedules that use a script, workflow or command that changed.
+
+        Changing one of those changes what runs with the credentials of whoever a schedule runs as.
+        """
+        session = self.session
+        for schedule in await schedules.using(self.sql, session.org_id, things):
+            spec, name = spec_of(schedule), schedule.row["name"]
+            identity = await identities.find(self.sql, session.org_id, schedule.row["run_as"])
+            if identity and identity["role"] and identity["id"] != session.caller.id:
+                if not take_over:
+                    raise Forbidden(
+                        f"the schedule {name} uses this and runs as {identity['name']}; set "
+                        "take_over to have it run as you, or move it to a service identity",
+                        code="must_take_over",
+                    )
+                spec = spec.model_copy(update={"run_as": session.caller.id})
+            elif all(thing.startswith(STORE_SCHEME) for thing in things):
+                continue  # A script's content is no part of a schedule's terms.
+            try:
+                await self.edit(schedule, spec, choice)
+            except TickbookError as error:
+                raise error.within(f"the schedule {name}") from None
+
+    async def _send(self, schedule_id: str, order: c.Order) -> None:
+        self.done.sent.append(await enqueue(self.session, self.sql, schedule_id, order))

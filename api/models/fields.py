@@ -1,0 +1,142 @@
+"""The kinds of value that requests are made of, each with its bounds."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from packaging.requirements import Requirement
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AliasGenerator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticCustomError
+
+from tickbook.core import limits
+from tickbook.core.quoting import brief
+from tickbook.core.recipe import SCRIPT_ENDINGS
+from tickbook.core.timestamps import read_timestamp
+from tickbook.core.zones import YEARS
+
+_S3_URI = re.compile(r"s3://[A-Za-z0-9][A-Za-z0-9._-]{1,254}/(.+)", re.DOTALL)
+_ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/^_`{|}~=-]{1,64}@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
+
+
+class Body(BaseModel):
+    """Refuses unknown fields, and takes each known one in camelCase too."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        strict=True,
+        alias_generator=AliasGenerator(
+            validation_alias=lambda name: AliasChoices(name.rstrip("_"), to_camel(name), name)
+        ),
+    )
+
+
+def _too_large(limit: str) -> PydanticCustomError:
+    return PydanticCustomError("too_large", "is past the limit of {limit}", {"limit": limit})
+
+
+def _name(text: str) -> str:
+    if not text.strip() or not text.isprintable():
+        raise ValueError("must be one line of printable text, and not blank")
+    return text.strip()
+
+
+def check_script_key(key: str) -> str:
+    if re.search(r"[\s?#\\]", key) or not key.isprintable():
+        raise ValueError("must have no whitespace, backslash, query or fragment")
+    if {"", ".", ".."} & set(key.split("/")) or len(key) > 500:
+        raise ValueError("must be a path of at most 500 characters, with no empty or dot part")
+    if not key.lower().endswith(SCRIPT_ENDINGS):
+        raise ValueError(f"must end in one of {', '.join(SCRIPT_ENDINGS)}")
+    return key
+
+
+def _uri(text: str) -> str:
+    scheme, separator, rest = text.partition("://")
+    uri = f"{scheme.lower()}{separator}{rest}"
+    if in_s3 := _S3_URI.fullmatch(uri):
+        check_script_key(in_s3[1])
+    elif scheme.lower() == "store" and separator:
+        check_script_key(rest)
+    else:
+        raise ValueError("must be s3://bucket/key, or store://key for an uploaded script")
+    return uri
+
+
+def _args(args: list[str]) -> list[str]:
+    # One more than each is long, as the kernel counts them: it takes no argument of 128 KiB.
+    if sum(len(arg.encode()) + 1 for arg in args) > limits.ARGS_BYTES:
+        raise _too_large(limits.size_in_words(limits.ARGS_BYTES))
+    if any("\0" in arg for arg in args):
+        raise ValueError("no argument can hold a NUL character")
+    return args
+
+
+def check_document(value: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [value]
+    for _ in range(limits.INPUT_DEPTH):
+        children = (part.values() if isinstance(part, dict) else part for part in level)
+        level = [c for each in children for c in each if isinstance(c, dict | list)]
+    if level:
+        raise _too_large(f"{limits.INPUT_DEPTH} levels deep")
+    try:
+        text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+        size = len(text.encode())
+    except (ValueError, TypeError):
+        raise ValueError("must be JSON: no NaN, no infinity, no half of a surrogate pair") from None
+    if size > limits.INPUT_BYTES:
+        raise _too_large(limits.size_in_words(limits.INPUT_BYTES))
+    return value
+
+
+def _requirement(text: str) -> str:
+    try:
+        return str(Requirement(text))
+    except (ValueError, RecursionError):
+        raise ValueError(f"{brief(text)} is not a requirement like requests>=2") from None
+
+
+def _address(text: str) -> str:
+    if not _ADDRESS.fullmatch(text.strip()) or len(text) > 254:
+        raise ValueError(f"{brief(text)} is not one plain address like name@example.com")
+    return text.strip()
+
+
+def _instant(value: object) -> datetime:
+    example = "like 2026-01-31T09:00:00Z"
+    try:
+        # In a query string, an unescaped plus arrives as a space.
+        moment = value if isinstance(value, datetime) else read_timestamp(_plus(str(value)))
+    except (ValueError, OverflowError):
+        raise ValueError(f"{brief(value)} is not a time {example}") from None
+    if moment.tzinfo is None:
+        raise ValueError(f"needs an offset, {example} or with +02:00")
+    if moment.year not in YEARS:
+        raise ValueError(f"the year must be from {YEARS[0]} to {YEARS[-1]}")
+    return moment.astimezone(UTC)
+
+
+def _plus(text: str) -> str:
+    return re.sub(r"(T[\d:.]+) (\d\d:\d\d)$", r"\1+\2", text[:100])
+
+
+Name = Annotated[str, Field(max_length=200), AfterValidator(_name)]
+Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._-]{0,199}$")]
+Uri = Annotated[str, Field(max_length=1024), AfterValidator(_uri)]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
+Args = Annotated[list[str], AfterValidator(_args)]
+Document = Annotated[dict[str, Any], AfterValidator(check_document)]
+Dependency = Annotated[str, Field(max_length=1000), AfterValidator(_requirement)]
+Address = Annotated[str, AfterValidator(_address)]
+Instant = Annotated[datetime, BeforeValidator(_instant)]
+Micros = Annotated[int, Field(ge=1, le=10**15)]
+Seconds = Annotated[int, Field(ge=1, le=366 * 86400)]

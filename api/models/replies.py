@@ -1,0 +1,174 @@
+"""Schedules, journals and runs, as they are read."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tickbook.core.commands import Refusal
+from tickbook.core.journal import EntryKind, EntryState
+from tickbook.core.runs import Cause, IncrementalBlock, RunState, Trigger
+from tickbook.core.state import Status
+from tickbook.core.terms import CatchUp
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
+class Schedule(Reply):
+    id: str
+    name: str
+    state: Status
+    reason: str | None = Field(description="Why it stands still, if nobody paused it.")
+    epoch: int
+    version: int = Field(description="The ETag: it rises with each edit.")
+
+    cron: str | None
+    interval: str | None
+    start_at: datetime | None
+    timezone: str
+    description: str = Field(description="The timing in words.")
+    next_tick: datetime | None
+
+    workflow: str | None
+    definition: dict[str, Any] | None
+    args: list[str] | None = Field(description="Like the next four, null leaves the workflow's.")
+    input: dict[str, Any] | None
+    runtime: str | None
+    timeout_seconds: int | None
+    dependencies: list[str] | None
+    max_cost_micros: int | None
+    run_as: str
+    run_as_name: str
+    region: str
+
+    skip_if_running: bool
+    catch_up: CatchUp
+    delay_seconds: int
+    retries: int
+    retry_backoff_seconds: int
+    auto_recover: bool
+    pause_after_failures: int | None
+    notify: list[str]
+    paused: bool
+
+    incremental: bool
+    watermark: datetime | None
+    journal_start: datetime | None
+    journal_end: datetime | None
+    holes: int = Field(description="How many entries need recovery.")
+    failed_starts: int
+    spent_micros: int
+    created_at: datetime
+    temporal_url: str | None
+
+
+class Change(Reply):
+    """What an edit or an `apply` does to one schedule."""
+
+    name: str
+    id: str | None
+    action: Literal["create", "edit", "archive", "none"]
+    fields: list[str] = []
+    starts_epoch: bool = False
+
+
+class Changes(Reply):
+    changes: list[Change]
+    dry_run: bool
+    queued: bool = Field(False, description="Accepted, but not yet all in the journals.")
+
+
+class Entry(Reply):
+    id: str
+    kind: EntryKind
+    window_start: datetime
+    window_end: datetime | None = Field(description="Null for a pause that still lasts.")
+    epoch: int
+    state: EntryState
+    reason: str | None
+    attempts: list[str]
+    needs_recovery: bool
+
+
+class Segment(Reply):
+    start: datetime
+    end: datetime
+    status: Literal["covered", "hole", "pending", "paused"]
+    entry: Entry
+
+
+class Coverage(Reply):
+    from_: datetime = Field(alias="from")
+    to: datetime
+    complete: bool = Field(description="Every second of the range has been processed.")
+    covered_until: datetime = Field(description="The range is processed from its start to here.")
+    holes: int
+    exact: bool = Field(
+        description="Each segment is one entry. Otherwise it is a slice of the range, shown by "
+        "its first hole if it has one. Time outside the journal has no segment."
+    )
+    segments: list[Segment]
+
+
+class Run(Reply):
+    id: str
+    schedule_id: str | None
+    schedule_name: str | None
+    entry: str | None
+    trigger: Trigger
+    cause: Cause
+    window_start: datetime | None
+    window_end: datetime | None
+    epoch: int
+    attempt: int
+    state: RunState
+    reason: str | None = Field(description="Why it did not succeed, or what it waits for.")
+    exit_code: int | None = None
+    due_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    script: str
+    script_sha256: str | None = None
+    output_sha256: str | None = None
+    run_as: str
+    region: str
+    budget_micros: int | None = None
+    cost_micros: int = 0
+    incremental: IncrementalBlock | None = None
+
+
+class Position(Reply):
+    watermark: datetime
+    seen_count: int
+    set_at: datetime
+
+
+class Backfill(Reply):
+    id: str | None
+    state: Literal["PLANNED", "RUNNING", "DONE", "CANCELLED"]
+    from_: datetime = Field(alias="from")
+    to: datetime
+    concurrency: int
+    total: int
+    started: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    entries: int | None = Field(
+        None, description="With the next three, given when it is asked for."
+    )
+    manual_runs: int | None = None
+    estimated_cost_micros: int | None = Field(None, description="By its latest successful runs.")
+    max_cost_micros: int | None = None
+
+
+class CommandStatus(Reply):
+    id: str
+    kind: str
+    schedule_id: str | None
+    state: Literal["QUEUED", "DONE", "REFUSED"]
+    run_id: str | None
+    refusal: Refusal | None
+    accepted_at: datetime
+    url: str

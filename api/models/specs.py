@@ -1,0 +1,155 @@
+"""Schedules, saved workflows and direct runs, as they are sent. A field left out is None."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from api.models.fields import (
+    Address,
+    Args,
+    Body,
+    Dependency,
+    Document,
+    Instant,
+    Micros,
+    Name,
+    Seconds,
+    Sha256,
+    Slug,
+    Uri,
+)
+from tickbook.core.terms import CatchUp
+from tickbook.settings import REGION_PATTERN
+
+PositionChoice = Literal["keep", "reset"]
+Short = Annotated[str, Field(max_length=1000)]
+
+
+class Deliver(Body):
+    uri: Uri
+    args: Args = []
+    sha256: Sha256 | None = None
+
+
+class Definition(Body):
+    """A script, or a module's command."""
+
+    uri: Uri | None = None
+    main_class: Annotated[str, Field(pattern=r"^[\w$][\w$.]*$", max_length=500)] | None = None
+    sha256: Sha256 | None = None
+    command: Name | None = None
+    deliver: Deliver | None = None
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.uri is None) == (self.command is None):
+            raise ValueError("give either uri or command")
+        if self.uri and self.deliver:
+            raise ValueError("deliver goes with command, not with uri")
+        if self.command and self.sha256:
+            raise ValueError("sha256 goes with uri, not with command")
+        if self.main_class and not (self.uri or "").lower().endswith(".jar"):
+            raise ValueError("main_class goes with the uri of a .jar")
+        return self
+
+
+class Inputs(Body):
+    """What a saved workflow gives defaults for, and a schedule or a run may override."""
+
+    definition: Definition | None = None
+    args: Args | None = None
+    input: Document | None = None
+    runtime: Name | None = None
+    timeout_seconds: Seconds | None = None
+    dependencies: Annotated[list[Dependency], Field(max_length=200)] | None = None
+
+
+class Work(Inputs):
+    workflow: Slug | None = None
+    max_cost_micros: Micros | None = None
+    run_as: Name | None = None
+    region: Annotated[str, Field(pattern=REGION_PATTERN)] | None = None
+
+
+class TimingSpec(Body):
+    cron: Short | None = None
+    interval: Short | None = None
+    start_at: Short | None = None
+    timezone: Short | None = None
+
+
+class ScheduleSpec(TimingSpec, Work):
+    name: Name | None = None
+    skip_if_running: bool | None = None
+    catch_up: CatchUp | None = None
+    delay_seconds: Annotated[int, Field(ge=0, le=31 * 86400)] | None = None
+    retries: Annotated[int, Field(ge=0, le=20)] | None = None
+    retry_backoff_seconds: Annotated[int, Field(ge=1, le=86400)] | None = None
+    auto_recover: bool | None = None
+    pause_after_failures: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    notify: Annotated[list[Address], Field(max_length=50)] | None = None
+
+
+class NewSchedule(ScheduleSpec):
+    name: Name
+    paused: bool = False
+
+
+class ScheduleEdit(ScheduleSpec):
+    """A field left out stays as it is, and null gives it its default."""
+
+    paused: bool | None = Field(None, description="True pauses. An edit never resumes.")
+    position: PositionChoice | None = None
+
+
+class Application(Body):
+    schedules: Annotated[list[NewSchedule], Field(max_length=20_000)]
+    prune: bool = False
+    dry_run: bool = False
+    position: PositionChoice | None = None
+
+
+class PreviewRequest(TimingSpec):
+    after: Instant | None = None
+    count: int = 5
+
+
+class Bounds(Body):
+    window_start: Instant
+    window_end: Instant
+
+
+class DirectRun(Work):
+    window_start: Instant | None = None
+    window_end: Instant | None = None
+
+
+class WorkflowSpec(Inputs):
+    input_schema: Document | None = None
+
+
+class NewWorkflow(WorkflowSpec):
+    name: Slug
+    definition: Definition
+    position: PositionChoice | None = None
+
+
+class WorkflowEdit(WorkflowSpec):
+    position: PositionChoice | None = None
+
+
+class RerunRequest(Body):
+    entry: Annotated[Name, Field(description="An entry's id, or any time inside its window.")]
+
+
+class BackfillRequest(Body):
+    from_: Instant | None = None
+    to: Instant | None = None
+    concurrency: Annotated[int, Field(ge=1, le=64)] = 4
+    dry_run: bool = False
+
+
+class PositionRequest(Body):
+    watermark: Instant | None = None
+    clear_ids: bool = False
+    seen_count: Literal[0] | None = Field(None, description="0 is the same as `clear_ids`.")

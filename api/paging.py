@@ -1,0 +1,65 @@
+"""Lists, a page at a time."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import Query
+from pydantic import BaseModel, Field, TypeAdapter
+from pydantic_core import to_json
+
+from tickbook.core.errors import Invalid
+
+Item = TypeVar("Item")
+Source = TypeVar("Source")
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Cursor = Annotated[str | None, Query(max_length=500)]
+DEFAULT_LIMIT = 100
+
+Number = Annotated[int, Field(ge=0, le=2**62)]
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
+
+
+def place_in(cursor: str | None, shape: Any) -> Any:
+    """What `page_of` put in a cursor."""
+    if not cursor:
+        return None
+    try:
+        written = urlsafe_b64decode(cursor + "==")
+        if b"\\" not in written:
+            return _adapter(shape).validate_json(written)
+    except ValueError:
+        pass
+    raise Invalid("is not one that this list gave", field="cursor")
+
+
+def page_of(
+    found: Sequence[Source],
+    limit: int,
+    show: Callable[[Source], Item],
+    place: Callable[[Source], object],
+) -> Page[Item]:
+    """`found` was asked for with one more than the limit, to learn whether there are more."""
+    cursor = None
+    if len(found) > limit:
+        cursor = urlsafe_b64encode(to_json(place(found[limit - 1]))).decode().rstrip("=")
+    return Page(items=[show(source) for source in found[:limit]], next_cursor=cursor)
+
+
+def page_from_all(
+    everything: Sequence[Source], limit: int, cursor: str | None, show: Callable[[Source], Item]
+) -> Page[Item]:
+    """For the short lists, which are read whole."""
+    rest = list(enumerate(everything, start=1))[place_in(cursor, Number) or 0 :]
+    return page_of(rest, limit, lambda numbered: show(numbered[1]), lambda numbered: numbered[0])
+
+
+@cache
+def _adapter(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)

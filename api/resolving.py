@@ -1,0 +1,245 @@
+"""Checks a request against the catalog, and turns it into the terms that a journal holds."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from api.models.fields import check_document
+from api.models.specs import (
+    Definition,
+    Inputs,
+    PositionChoice,
+    ScheduleSpec,
+    TimingSpec,
+    Work,
+    WorkflowSpec,
+)
+from api.session import Session
+from tickbook.core import manifest
+from tickbook.core.errors import Conflict, Forbidden, Invalid
+from tickbook.core.position import first_watermark
+from tickbook.core.quoting import brief
+from tickbook.core.recipe import Recipe, Script
+from tickbook.core.schemas import check_against
+from tickbook.core.terms import Job, Policy, PositionChange, Terms
+from tickbook.core.timing import Timing, parse_timing, shortest_gap_seconds
+from tickbook.core.values import iso
+from tickbook.settings import DEFAULT_RUNTIME, HOME_REGION
+from tickbook.store import catalog, identities
+from tickbook.store.database import Connection, now
+from tickbook.store.schedules import Saved
+
+DEFAULT_TIMEOUT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class ResolvedWork:
+    job: Job
+    uses: list[str]
+    command: manifest.Command | None
+
+
+def timing_of(spec: TimingSpec, min_interval_seconds: int) -> Timing:
+    return parse_timing(
+        cron=spec.cron,
+        interval=spec.interval,
+        start_at=spec.start_at,
+        timezone=spec.timezone,
+        min_interval_seconds=min_interval_seconds,
+    )
+
+
+class Resolver:
+    """Works inside the transaction that stores the result, under the organization's lock."""
+
+    def __init__(self, session: Session, connection: Connection) -> None:
+        self.session = session
+        self.sql = connection
+        self.org_id = session.org_id
+
+    async def schedule(
+        self, spec: ScheduleSpec, before: Saved | None, choice: PositionChoice | None = None
+    ) -> tuple[Saved, PositionChange | None]:
+        if spec.name is None:
+            raise Invalid("is required", field="name")
+        timing = self._timing(spec, before)
+        work = await self.work(spec, before.terms.job if before else None)
+        policy = Policy(**spec.model_dump(include=set(Policy.model_fields), exclude_none=True))
+        if work.command:
+            self._check_schedulable(work.command, spec, timing, policy)
+        notify = sorted(set(spec.notify or []))
+        terms = Terms(
+            name=spec.name,
+            timing=timing,
+            job=work.job,
+            policy=policy,
+            notify_sha256=_sha256(" ".join(notify)) if notify else None,
+        )
+        tracks, position = await self._position(work.command, spec, before, choice)
+        settled = {"run_as": work.job.run_as, "start_at": timing.start_at and iso(timing.start_at)}
+        stored = spec.model_copy(update=settled).model_dump_json(
+            include=set(ScheduleSpec.model_fields), exclude_none=True
+        )
+        return Saved(stored, terms, work.uses, tracks, notify), position
+
+    async def work(self, work: Work, before: Job | None) -> ResolvedWork:
+        if (work.workflow is None) == (work.definition is None):
+            raise Invalid("give either definition or workflow", field="definition")
+        if work.workflow and (row := await catalog.workflow(self.sql, self.org_id, work.workflow)):
+            defaults, version = WorkflowSpec.model_validate_json(row["spec"]), _sha256(row["spec"])
+        elif work.workflow:
+            raise Invalid(f"no saved workflow is called {work.workflow}", field="workflow")
+        else:
+            defaults, version = WorkflowSpec(), None
+        inputs = _overridden(defaults, work)
+        if defaults.input_schema is not None:
+            check_against(defaults.input_schema, inputs.input, "input")
+        command = await self.check(inputs)
+        if command:
+            manifest.check_input(command, inputs.input)
+        recipe = _recipe(inputs).model_copy(
+            update={"workflow": work.workflow, "workflow_sha256": version}
+        )
+        recipe_sha256 = await catalog.put_recipe(self.sql, self.org_id, recipe)
+        region = work.region or (before.region if before else HOME_REGION)
+        if before and region != before.region:
+            raise Invalid("cannot be edited; create a schedule in the other region", field="region")
+        job = Job(
+            script=recipe.script.uri if recipe.script else f"command:{recipe.command}",
+            recipe_sha256=recipe_sha256,
+            run_as=await self._run_as(work.run_as, before, recipe_sha256),
+            region=region,
+            timeout_seconds=_timeout(inputs, command),
+            max_cost_micros=work.max_cost_micros,
+            incremental=bool(command and command.incremental),
+            reads_s3=any(script.store_key is None for script in recipe.scripts),
+        )
+        uses = [script.uri for script in recipe.scripts if script.store_key]
+        uses += [f"workflow:{work.workflow}"] if work.workflow else []
+        uses += [f"command:{command.id}"] if command else []
+        return ResolvedWork(job, uses, command)
+
+    async def check(self, inputs: Inputs) -> manifest.Command | None:
+        """Check what holds of a saved workflow too, and give the definition's command."""
+        runtimes, definition = self.session.settings.runtimes, inputs.definition
+        if inputs.runtime is not None and inputs.runtime not in runtimes:
+            raise Invalid(f"must be one of {', '.join(runtimes)}", field="runtime")
+        if definition is None or definition.command is None:
+            return None
+        command = await catalog.command(self.sql, self.org_id, definition.command)
+        if command is None:
+            missing = f"no installed module has the command {brief(definition.command)}"
+            raise Invalid(missing, field="definition.command")
+        if inputs.args:
+            raise Invalid("a command takes input, not args", field="args")
+        if definition.deliver and command.incremental is None:
+            raise Invalid(f"{command.id} is not incremental", field="definition.deliver")
+        return command
+
+    def _timing(self, spec: ScheduleSpec, before: Saved | None) -> Timing:
+        """A timing that is already saved stays allowed if the operator raises the minimum."""
+        timing = timing_of(spec, 1)
+        unchanged = before is not None and before.terms.timing == timing
+        return timing if unchanged else timing_of(spec, self.session.settings.min_interval)
+
+    def _check_schedulable(
+        self, command: manifest.Command, spec: ScheduleSpec, timing: Timing, policy: Policy
+    ) -> None:
+        bounds = command.schedulable
+        if bounds is None:
+            raise Invalid(f"{command.id} is not schedulable", field="definition.command")
+        minutes = bounds.min_interval_minutes if self.session.settings.min_interval >= 60 else None
+        if minutes and shortest_gap_seconds(timing) < minutes * 60:
+            rule = f"{command.id} runs at most every {minutes} minutes (min_interval_minutes)"
+            raise Invalid(rule, field="cron" if spec.cron else "interval")
+        if bounds.concurrency == "skip" and not policy.skip_if_running:
+            rule = f"runs of {command.id} must not overlap (concurrency: skip)"
+            raise Invalid(rule, field="skip_if_running")
+
+    async def _run_as(self, named: str | None, before: Job | None, recipe_sha256: str) -> str:
+        caller = self.session.caller
+        wanted = caller.id if named == "me" else named or (before.run_as if before else caller.id)
+        identity = await identities.find(self.sql, self.org_id, wanted)
+        if identity is None:
+            raise Invalid(f"no identity {brief(wanted)}", field="run_as")
+        if identity["role"] and identity["id"] != caller.id:
+            if before is None or before.run_as != identity["id"]:
+                rule = "must be yourself or a service identity, never another person"
+                raise Forbidden(rule, field="run_as")
+            if before.recipe_sha256 != recipe_sha256:
+                raise Forbidden(
+                    f"it runs as {identity['name']}; to change what it runs, take it over by "
+                    "setting run_as to `me` or to a service identity",
+                    code="must_take_over",
+                    field="run_as",
+                )
+        return str(identity["id"])
+
+    async def _position(
+        self,
+        command: manifest.Command | None,
+        spec: ScheduleSpec,
+        before: Saved | None,
+        choice: PositionChoice | None,
+    ) -> tuple[str | None, PositionChange | None]:
+        """What the position now tracks, and whether it starts afresh."""
+        tracked = before.tracks if before else None
+        if command is None or (incremental := command.incremental) is None:
+            return tracked, None
+        tracks = json.dumps([command.id, incremental.cursor_field, incremental.watermark_from])
+        if tracked == tracks or (tracked and choice == "keep"):
+            return tracks, None
+        if tracked and choice is None:
+            raise Conflict(
+                f"the position of {spec.name} is in another command, cursor_field or "
+                "watermark_from; say whether to `keep` or `reset` it",
+                code="position_choice_needed",
+                field="position",
+            )
+        if incremental.initial == "today" and spec.timezone is None:
+            rule = f"is required, since {command.id} starts from the beginning of today"
+            raise Invalid(rule, field="timezone")
+        watermark = first_watermark(incremental, await now(self.sql), spec.timezone or "UTC")
+        return tracks, PositionChange(watermark=watermark, clear_ids=True)
+
+
+def _overridden(defaults: WorkflowSpec, work: Work) -> Inputs:
+    """Each field replaces its default, except that `input` does so key by key."""
+    chosen = {
+        name: own if (own := getattr(work, name)) is not None else getattr(defaults, name)
+        for name in Inputs.model_fields
+    }
+    chosen["input"] = (defaults.input or {}) | (work.input or {})
+    try:
+        check_document(chosen["input"])
+    except ValueError as error:
+        raise Invalid(f"with the workflow's defaults, it {error}", field="input") from None
+    return Inputs.model_construct(**chosen)
+
+
+def _recipe(inputs: Inputs) -> Recipe:
+    definition: Definition | None = inputs.definition
+    assert definition
+    script = definition.model_dump(include=set(Script.model_fields))
+    return Recipe(
+        script=Script(**script, args=inputs.args or []) if definition.uri else None,
+        command=definition.command,
+        deliver=Script(**definition.deliver.model_dump()) if definition.deliver else None,
+        input=inputs.input or {},
+        runtime=inputs.runtime or DEFAULT_RUNTIME,
+        dependencies=sorted(set(inputs.dependencies or [])),
+    )
+
+
+def _timeout(inputs: Inputs, command: manifest.Command | None) -> int:
+    minutes = command and command.schedulable and command.schedulable.max_runtime_minutes
+    if not (command and minutes):
+        return inputs.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
+    if (inputs.timeout_seconds or 0) > minutes * 60:
+        rule = f"{command.id} runs for at most {minutes} minutes (max_runtime_minutes)"
+        raise Invalid(rule, field="timeout_seconds")
+    return inputs.timeout_seconds or minutes * 60
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The operations. Each is a route, and a plain function that the console calls."""

@@ -1,0 +1,151 @@
+"""Identities, and the secrets that they hold for their runs. No reply has a secret in it."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field, model_validator
+
+from api.models.fields import Body, Document, Name
+from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_from_all
+from api.session import Authenticated, Session
+from tickbook.core.errors import Forbidden, NotFound, TooLarge
+from tickbook.core.identity import Secrets, Storage
+from tickbook.core.limits import KIB, size_in_words
+from tickbook.core.quoting import brief
+from tickbook.store import identities
+from tickbook.store.database import Connection, Row, Sql, transaction
+
+router = APIRouter(tags=["identities"])
+
+SECRETS_BYTES = 64 * KIB
+
+_Key = Annotated[str, Field(pattern=r"^[!-~]+$", max_length=8192)]
+
+
+class StorageCredentials(Body):
+    endpoint: Annotated[str, Field(pattern=r"^https?://[\w.:\[\]/~-]+$", max_length=500)] | None = (
+        None
+    )
+    region: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")] | None = None
+    access_key_id: _Key | None = None
+    secret_access_key: _Key | None = None
+    session_token: _Key | None = None
+
+    @model_validator(mode="after")
+    def _has_both_or_neither(self) -> Self:
+        if (self.access_key_id is None) != (self.secret_access_key is None):
+            raise ValueError("give both access_key_id and secret_access_key, or neither")
+        return self
+
+
+class Holdings(Body):
+    storage: StorageCredentials | None = None
+    connections: Document | None = Field(None, description="By name. Null removes that one.")
+
+
+class NewIdentity(Holdings):
+    name: Name
+
+
+class IdentityEdit(Holdings):
+    disabled: bool | None = None
+
+
+class StorageShown(BaseModel):
+    endpoint: str | None
+    region: str | None
+    has_credentials: bool
+
+
+class Identity(BaseModel):
+    id: str
+    name: str
+    kind: Literal["person", "service"]
+    disabled: bool
+    storage: StorageShown
+    connections: list[str]
+    created_at: datetime
+
+
+@router.post("/identities", status_code=201)
+async def create_identity(session: Authenticated, new: NewIdentity) -> Identity:
+    """A service identity, which any admin may have a schedule run as."""
+    session.require("admin")
+
+    async def create(connection: Connection) -> Identity:
+        row = await identities.create(connection, session.org_id, new.name, None)
+        return await _update(session, connection, row, new)
+
+    return await session.write(Identity, create)
+
+
+@router.get("/identities")
+async def list_identities(
+    session: Authenticated, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Page[Identity]:
+    rows = await identities.of_organization(session.pool, session.org_id)
+    return page_from_all(rows, limit, cursor, lambda row: _shown(session, row))
+
+
+@router.get("/identities/{identity}")
+async def get_identity(session: Authenticated, identity: str) -> Identity:
+    """By id or name; `me` is your own."""
+    return _shown(session, await _find(session, session.pool, identity))
+
+
+@router.patch("/identities/{identity}")
+async def edit_identity(session: Authenticated, identity: str, patch: IdentityEdit) -> Identity:
+    """An admin changes a service identity's secrets, or their own."""
+    session.require("admin")
+    async with transaction(session.pool) as connection:
+        await session.lock_settings(connection)
+        row = await _find(session, connection, identity)
+        if row["role"] and (row["id"] != session.caller.id or patch.disabled is not None):
+            raise Forbidden("only that person changes their secrets, and /v1/members removes them")
+        if patch.disabled is not None:
+            await identities.set_disabled(connection, row["id"], patch.disabled)
+        return await _update(session, connection, row, patch)
+
+
+@router.delete("/identities/{identity}")
+async def disable_identity(session: Authenticated, identity: str) -> Identity:
+    """It is disabled, not erased, since receipts name it. Its schedules fail to start."""
+    return await edit_identity(session, identity, IdentityEdit(disabled=True))
+
+
+async def _update(session: Session, connection: Connection, row: Row, given: Holdings) -> Identity:
+    vault = session.service.vault
+    held = identities.unseal(vault, row["id"], row)
+    storage, connections = held.storage, held.connections | (given.connections or {})
+    if "storage" in given.model_fields_set:
+        storage = Storage(**given.storage.model_dump()) if given.storage else Storage()
+    kept = {name: value for name, value in connections.items() if value is not None}
+    secrets = Secrets(storage=storage, connections=kept)
+    if len(secrets.model_dump_json()) > SECRETS_BYTES:
+        limit = size_in_words(SECRETS_BYTES)
+        raise TooLarge(f"an identity's secrets are past the limit of {limit}", field="connections")
+    await identities.set_secrets(connection, vault, row["id"], secrets)
+    return _shown(session, await _find(session, connection, row["id"]))
+
+
+async def _find(session: Session, sql: Sql, identity: str) -> Row:
+    wanted = session.caller.id if identity == "me" else identity
+    if row := await identities.find(sql, session.org_id, wanted):
+        return row
+    raise NotFound(f"no identity {brief(identity)}")
+
+
+def _shown(session: Session, row: Row) -> Identity:
+    held = identities.unseal(session.service.vault, row["id"], row)
+    storage = held.storage
+    return Identity(
+        **row,
+        kind="person" if row["role"] else "service",
+        storage=StorageShown(
+            endpoint=storage.endpoint,
+            region=storage.region,
+            has_credentials=storage.access_key_id is not None,
+        ),
+        connections=sorted(held.connections),
+    )

@@ -1,0 +1,98 @@
+"""Modules: installing, upgrading and removing them."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
+from io import BytesIO
+
+from fastapi import APIRouter, Request
+
+from api.dispatch import announce
+from api.editing import Editor
+from api.models.specs import PositionChoice
+from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_from_all
+from api.session import Authenticated, Session
+from api.v1.scripts import FILE_BODY
+from tickbook import modules
+from tickbook.core.errors import Conflict, NotFound
+from tickbook.core.manifest import Manifest
+from tickbook.core.quoting import brief
+from tickbook.store import catalog, schedules
+from tickbook.store.database import Row, Sql, transaction
+
+router = APIRouter(tags=["modules"])
+
+
+class Module(Manifest):
+    sha256: str
+    updated_at: datetime
+
+
+@router.post("/modules", status_code=201, openapi_extra=FILE_BODY)
+async def install_module(
+    session: Authenticated,
+    request: Request,
+    position: PositionChoice | None = None,
+    take_over: bool = False,
+) -> Module:
+    """The body is the module's folder as a zip. One with an installed id is an upgrade."""
+    session.require("admin")
+    archive, org_id = await request.body(), session.org_id
+    manifest = await asyncio.to_thread(modules.inspect, archive)
+    sha256, commands = hashlib.sha256(archive).hexdigest(), {c.id for c in manifest.commands}
+    async with transaction(session.pool) as connection:
+        await catalog.put_blob(connection, org_id, sha256, BytesIO(archive))
+        editor = await Editor.begin(session, connection)
+        for other in await catalog.modules(connection, org_id):
+            if other["sha256"] == sha256:
+                return _shown(other)
+            if other["id"] == manifest.id:
+                commands.update(other["commands"])
+            elif shared := {c.id for c in manifest.commands} & set(other["commands"]):
+                taken = f"the module {other['id']} already has the command {min(shared)}"
+                raise Conflict(taken, code="command_taken", field="commands")
+        row = await catalog.put_module(connection, org_id, manifest, sha256)
+        await editor.follow_change_of(_uses(commands), take_over=take_over, choice=position)
+    await announce(session, editor.done.sent)
+    return _shown(row)
+
+
+@router.get("/modules")
+async def list_modules(
+    session: Authenticated, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Page[Module]:
+    return page_from_all(await catalog.modules(session.pool, session.org_id), limit, cursor, _shown)
+
+
+@router.get("/modules/{module:path}")
+async def get_module(session: Authenticated, module: str) -> Module:
+    return _shown(await _find(session, session.pool, module))
+
+
+@router.delete("/modules/{module:path}")
+async def delete_module(session: Authenticated, module: str) -> Module:
+    session.require("admin")
+    async with transaction(session.pool) as connection:
+        await session.lock_settings(connection)
+        row = await _find(session, connection, module)
+        for schedule in await schedules.using(connection, session.org_id, _uses(row["commands"])):
+            raise Conflict(f"the schedule {schedule.row['name']} uses it", code="in_use")
+        await catalog.delete_module(connection, session.org_id, module)
+    return _shown(row)
+
+
+async def _find(session: Session, sql: Sql, module_id: str) -> Row:
+    for row in await catalog.modules(sql, session.org_id):
+        if row["id"] == module_id:
+            return row
+    raise NotFound(f"no module {brief(module_id)}")
+
+
+def _uses(commands: Iterable[str]) -> list[str]:
+    return [f"command:{command}" for command in commands]
+
+
+def _shown(row: Row) -> Module:
+    manifest = Manifest.model_validate_json(row["manifest"])
+    return Module(**dict(manifest), sha256=row["sha256"], updated_at=row["updated_at"])

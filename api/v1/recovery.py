@@ -1,0 +1,176 @@
+"""Running by hand: run now, rerun, backfill, and setting the position."""
+
+from datetime import datetime, timedelta
+from itertools import islice
+
+from fastapi import APIRouter
+
+from api.dispatch import carry_out, refuse_archived
+from api.models import replies
+from api.models.specs import BackfillRequest, Bounds, PositionRequest, RerunRequest
+from api.session import Authenticated, Session
+from api.v1.runs import get_run, window_of
+from tickbook.core import commands as c
+from tickbook.core.cost import Allowance
+from tickbook.core.errors import Conflict, Invalid, NotFound
+from tickbook.core.history import cut_into_windows, history_end
+from tickbook.core.journal import entry_start
+from tickbook.core.quoting import brief
+from tickbook.core.state import State
+from tickbook.core.terms import PositionChange
+from tickbook.core.timestamps import read_timestamp
+from tickbook.core.values import SECOND, Window, ceil_second, floor_second
+from tickbook.store import catalog, entries, positions, runs, schedules
+
+router = APIRouter(tags=["recovery"])
+
+MOST_MANUAL_RUNS = 100_000
+_CLOCK_SKEW = timedelta(minutes=1)
+
+
+@router.post("/schedules/{schedule}/run-now", status_code=201)
+async def run_now(session: Authenticated, schedule: str, bounds: Bounds) -> replies.Run:
+    found = await session.schedule(schedule)
+    order = c.RunNow(window=window_of(bounds.window_start, bounds.window_end))
+    return await _start(session, found, order)
+
+
+@router.post("/schedules/{schedule}/rerun", status_code=201)
+async def rerun(session: Authenticated, schedule: str, asked: RerunRequest) -> replies.Run:
+    session.require("admin")
+    found = await session.schedule(schedule)
+    start = await _start_of_entry(session, found, asked.entry)
+    return await _start(session, found, c.Rerun(window_start=start))
+
+
+@router.post("/schedules/{schedule}/backfill")
+async def start_backfill(
+    session: Authenticated, schedule: str, asked: BackfillRequest
+) -> replies.Backfill:
+    """Rerun what needs recovery in a range, which by default is the whole journal."""
+    session.require("admin")
+    found = await session.schedule(schedule)
+    refuse_archived(found)
+    plan = await _plan_backfill(session, found, asked)
+    if asked.dry_run:
+        return plan
+    span = Window(start=plan.from_, end=plan.to)
+    order = c.StartBackfill(range=span, concurrency=asked.concurrency, total=plan.total)
+    await carry_out(session, found, order)
+    progress = await get_backfill(session, found.id)
+    return plan.model_copy(
+        update={name: getattr(progress, name) for name in progress.model_fields_set}
+    )
+
+
+@router.get("/schedules/{schedule}/backfill")
+async def get_backfill(session: Authenticated, schedule: str) -> replies.Backfill:
+    """The running backfill, or else the last one."""
+    state = (await session.schedule(schedule)).state
+    if state is None or (backfill := state.backfill) is None:
+        raise NotFound("the schedule has had no backfill")
+    progress = backfill.model_dump(exclude={"range", "history_end", "cursor"})
+    return replies.Backfill(**progress, from_=backfill.range.start, to=backfill.range.end)
+
+
+@router.post("/schedules/{schedule}/backfill/cancel")
+async def cancel_backfill(session: Authenticated, schedule: str) -> replies.Backfill:
+    """Start no more of its runs. Those that are running finish."""
+    session.require("admin")
+    found = await session.schedule(schedule)
+    await carry_out(session, found, c.CancelBackfill())
+    return await get_backfill(session, found.id)
+
+
+@router.get("/schedules/{schedule}/position")
+async def get_position(session: Authenticated, schedule: str) -> replies.Position:
+    found = await session.schedule(schedule)
+    if (position := _journaled(found).position) is None:
+        raise NotFound("the schedule runs no incremental command", code="not_incremental")
+    count = await positions.count(session.pool, found.id)
+    return replies.Position(watermark=position.watermark, seen_count=count, set_at=position.set_at)
+
+
+@router.put("/schedules/{schedule}/position")
+async def set_position(
+    session: Authenticated, schedule: str, asked: PositionRequest
+) -> replies.Position:
+    session.require("admin")
+    found = await session.schedule(schedule)
+    clear_ids = asked.clear_ids or asked.seen_count == 0
+    if asked.watermark is None and not clear_ids:
+        raise Invalid("give a watermark, clear_ids, or both", field="watermark")
+    if asked.watermark and asked.watermark > found.row["now"] + _CLOCK_SKEW:
+        raise Invalid("is in the future, so records would be passed over", field="watermark")
+    change = PositionChange(watermark=asked.watermark, clear_ids=clear_ids)
+    await carry_out(session, found, c.SetPosition(position=change))
+    return await get_position(session, found.id)
+
+
+async def _start(session: Session, found: schedules.Schedule, order: c.Order) -> replies.Run:
+    status = await carry_out(session, found, order)
+    return await get_run(session, status.run_id or "")
+
+
+def _journaled(found: schedules.Schedule) -> State:
+    if found.state is None:
+        raise Conflict("no worker has taken up this schedule yet", code="not_ready")
+    return found.state
+
+
+async def _start_of_entry(session: Session, found: schedules.Schedule, entry: str) -> datetime:
+    named = entry_start(found.id, entry)
+    moment = named or _moment_in(entry)
+    if moment and found.journal and found.journal.start <= moment < found.journal.end:
+        span = Window(start=moment, end=moment + SECOND)
+        for row in await entries.overlapping(session.pool, found.id, span, 1):
+            start: datetime = row["window_start"]
+            if named in (None, start):
+                return start
+    elif moment and found.state and (paused := found.state.open_pause) and moment >= paused:
+        return paused
+    raise NotFound(f"the journal has no entry {brief(entry)}", field="entry")
+
+
+def _moment_in(text: str) -> datetime | None:
+    try:
+        moment = read_timestamp(text)
+    except (ValueError, OverflowError):
+        return None
+    if moment.tzinfo is None:
+        raise Invalid("a time needs an offset, like Z or +02:00", field="entry")
+    return moment
+
+
+async def _plan_backfill(
+    session: Session, found: schedules.Schedule, asked: BackfillRequest
+) -> replies.Backfill:
+    state, now = _journaled(found), ceil_second(found.row["now"])
+    start = floor_second(asked.from_ or (found.journal.start if found.journal else now))
+    if asked.from_ and start >= min(asked.to or now, now):
+        raise Invalid("must be in the past, and before `to`", field="from")
+    span = Window(start=start, end=max(start, min(ceil_second(asked.to or now), now)))
+    history = cut_into_windows(state, span.start, history_end(state, span))
+    manual = sum(1 for _ in islice(history, MOST_MANUAL_RUNS + 1))
+    if manual > MOST_MANUAL_RUNS:
+        limit = f"the limit is {MOST_MANUAL_RUNS} windows before the journal's start"
+        raise Invalid(f"is too long ago: {limit}", field="from")
+    holes = await entries.holes_in(session.pool, found.id, span, idle=True)
+    # One success of an incremental command mends all of its holes.
+    total = min(holes, 1) if state.terms.job.incremental else holes + manual
+    usual = await runs.usual_cost(session.pool, found.id)
+    recipe = await catalog.recipe(session.pool, session.org_id, state.terms.job.recipe_sha256)
+    runtime = session.settings.runtimes.get(recipe.runtime)
+    allowance = runtime and Allowance.of(state.terms.job, runtime.price_micros_per_second)
+    return replies.Backfill(
+        id=None,
+        state="PLANNED",
+        from_=span.start,
+        to=span.end,
+        concurrency=asked.concurrency,
+        total=total,
+        entries=holes,
+        manual_runs=manual,
+        estimated_cost_micros=None if usual is None else usual * total,
+        max_cost_micros=allowance.budget_micros * total if allowance else None,
+    )

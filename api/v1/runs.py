@@ -1,0 +1,167 @@
+"""Runs, and what they leave behind."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+
+from api import views
+from api.dispatch import PATIENCE_SECONDS, Sent, confirm, enqueue
+from api.models import replies
+from api.models.specs import DirectRun
+from api.paging import DEFAULT_LIMIT, Cursor, Limit, Number, Page, page_of, place_in
+from api.resolving import Resolver
+from api.session import Authenticated, Session
+from tickbook.core import commands as c
+from tickbook.core.errors import Conflict, Invalid, NotFound
+from tickbook.core.quoting import brief
+from tickbook.core.runs import RunState, Trigger
+from tickbook.core.terms import Terms
+from tickbook.core.values import Window, floor_second
+from tickbook.ids import new_journal_id
+from tickbook.store import claims, run_files, runs, schedules
+from tickbook.store.database import Connection, Row
+
+router = APIRouter(tags=["runs"])
+
+_FOLLOW_SECONDS = 0.2
+
+
+def window_of(start: datetime | None, end: datetime | None) -> Window | None:
+    if start is None and end is None:
+        return None
+    if start is None or end is None:
+        missing = "window_start" if start is None else "window_end"
+        raise Invalid("give both bounds or neither", field=missing)
+    window = Window(start=floor_second(start), end=floor_second(end))
+    if window.start >= window.end:
+        raise Invalid("must be at least a second before window_end", field="window_start")
+    return window
+
+
+@router.post("/runs", status_code=201)
+async def start_run(session: Authenticated, asked: DirectRun) -> replies.Run:
+    """Run a saved workflow, or a definition, outside any schedule."""
+    session.require("admin")
+    window = window_of(asked.window_start, asked.window_end)
+
+    async def start(connection: Connection) -> Sent:
+        job = (await Resolver(session, connection).work(asked, None)).job
+        if job.incremental:
+            rule = "an incremental command needs a schedule's position; use run-now on one"
+            raise Invalid(rule, field="definition.command")
+        terms = Terms(name=asked.workflow or job.script, timing=None, job=job)
+        journal_id, saved = new_journal_id(direct=True), schedules.Saved("{}", terms, [], None, [])
+        await schedules.insert(connection, session.org_id, journal_id, saved, direct=True)
+        orders = (c.Create(terms=terms), c.RunNow(window=window), c.Archive())
+        _, run, _ = [await enqueue(session, connection, journal_id, order) for order in orders]
+        return run
+
+    status = await confirm(session, await session.write(Sent, start))
+    return await get_run(session, status.run_id or "")
+
+
+@router.get("/runs")
+async def list_runs(
+    session: Authenticated,
+    schedule: str | None = None,
+    trigger: Trigger | None = None,
+    state: RunState | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Page[replies.Run]:
+    rows = await runs.listed(
+        session.pool,
+        session.org_id,
+        schedule_id=(await session.schedule(schedule)).id if schedule else None,
+        trigger=trigger,
+        state=state,
+        before=place_in(cursor, runs.Place),
+        limit=limit + 1,
+    )
+    return page_of(rows, limit, views.run, lambda row: [row[k] for k in runs.Place._fields])
+
+
+@router.get("/runs/{run}")
+async def get_run(session: Authenticated, run: str) -> replies.Run:
+    return views.run(await find_run(session, run))
+
+
+@router.post("/runs/{run}/cancel")
+async def cancel_run(session: Authenticated, run: str) -> replies.Run:
+    """Returns once the run has ended, or after a few seconds if it is still stopping."""
+    session.require("admin")
+    row = await find_run(session, run)
+    if row["state"] not in (None, "CANCELLED"):
+        raise Conflict(f"the run has already ended as {row['state']}", code="run_ended")
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    if row["state"] is None:
+        await claims.cancel(session.pool, run, session.caller.name)
+        await session.backend.signals.nudge(row["schedule_id"], f"{run} was cancelled")
+    while (row := await find_run(session, run))["state"] is None and time.monotonic() < deadline:
+        await asyncio.sleep(0.03)
+    return views.run(row)
+
+
+@router.get("/runs/{run}/logs", response_class=StreamingResponse)
+async def get_logs(
+    session: Authenticated,
+    run: str,
+    offset: Annotated[int, Query(ge=0, le=2**40)] = 0,
+    follow: bool = False,
+) -> StreamingResponse:
+    """Standard output and error as text, from a byte offset. `follow` goes on to the run's end."""
+    row = await find_run(session, run)
+
+    async def chunks(position: int, ended: bool) -> AsyncIterator[bytes]:
+        while True:
+            async for chunk in run_files.read(session.pool, run, "log", position):
+                position += len(chunk)
+                yield chunk
+            if ended or not follow:
+                return
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            ended = not await claims.any_open(session.pool, [run])
+
+    return StreamingResponse(chunks(offset, row["state"] is not None), media_type="text/plain")
+
+
+@router.get("/runs/{run}/output", response_class=StreamingResponse)
+async def get_output(session: Authenticated, run: str) -> StreamingResponse:
+    """The JSON that the run wrote to `TICKBOOK_OUTPUT_FILE`."""
+    await find_run(session, run)
+    if not await run_files.exists(session.pool, run, "output"):
+        raise NotFound(
+            "the run has no output: it wrote none, or that has expired", code="no_output"
+        )
+    chunks = run_files.read(session.pool, run, "output")
+    return StreamingResponse(chunks, media_type="application/json")
+
+
+@router.get("/runs/{run}/items")
+async def list_items(
+    session: Authenticated, run: str, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Page[dict[str, Any]]:
+    """The new items that a successful run delivered, in the order that they were returned."""
+    row, first = await find_run(session, run), place_in(cursor, Number) or 0
+    delivered = row["state"] == "SUCCEEDED"
+    lines = await run_files.items(session.pool, run, first, limit + 1) if delivered else []
+    return page_of(lines, limit, _item, lambda _: first + limit)
+
+
+async def find_run(session: Session, run_id: str) -> Row:
+    for row in await runs.find(session.pool, session.org_id, [run_id]):
+        return row
+    raise NotFound(f"no run {brief(run_id)}")
+
+
+def _item(line: bytes) -> dict[str, Any]:
+    # JSON can spell half of a surrogate pair, and a UTF-8 reply cannot.
+    text = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+    item: dict[str, Any] = json.loads(text)
+    return item

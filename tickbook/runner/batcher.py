@@ -1,0 +1,48 @@
+"""Turns many concurrent calls into one statement, so that a burst costs few commits."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Generic, TypeVar
+
+from tickbook.store.database import persistently
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Batcher(Generic[Item, Result]):
+    """A lone call waits for nothing. Calls made while a batch is out form the next one."""
+
+    def __init__(self, action: Callable[[list[Item]], Awaitable[Result]], most: int) -> None:
+        self._action = action
+        self._most = most
+        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    async def __call__(self, item: Item) -> Result:
+        """The result of the whole batch that the item went in."""
+        result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, result))
+        self._draining = self._draining or asyncio.create_task(self._drain())
+        return await result
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch = [call for call in self._waiting[: self._most] if not call[1].cancelled()]
+            del self._waiting[: self._most]
+            try:
+                result = await persistently(partial(self._action, [item for item, _ in batch]))
+            except Exception as error:
+                for future in _still_awaited(batch):
+                    future.set_exception(error)
+            else:
+                for future in _still_awaited(batch):
+                    future.set_result(result)
+        self._draining = None
+
+
+def _still_awaited(
+    batch: list[tuple[Item, asyncio.Future[Result]]],
+) -> list[asyncio.Future[Result]]:
+    return [future for _, future in batch if not future.cancelled()]

@@ -1,0 +1,198 @@
+"""Lays a run out on disk. Its plan is all that a restarted worker needs to see it through."""
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from pathlib import Path
+
+from tickbook import modules
+from tickbook.core.cost import Allowance
+from tickbook.core.limits import MIB
+from tickbook.core.manifest import Incremental
+from tickbook.core.position import cutoff
+from tickbook.core.recipe import Script
+from tickbook.core.runs import Attempt
+from tickbook.core.values import Value, iso
+from tickbook.runner import handler_host, launchers
+from tickbook.runner.environments import Environments, declared_requirements
+from tickbook.runner.failure import StartFailure
+from tickbook.runner.folders import Box, RunFolder
+from tickbook.runner.inherited import inherited_environment
+from tickbook.runner.keeper import Launch
+from tickbook.runner.materials import Materials
+from tickbook.runner.sandbox import Sandbox
+from tickbook.service import Service
+from tickbook.settings import Runtime
+from tickbook.store import positions, receipts
+from tickbook.store.database import persistently, snapshot
+
+
+class Reading(Value):
+    """The position as a run read it."""
+
+    spec: Incremental
+    generation: int
+    watermark: datetime
+
+
+class Step(Value):
+    launch: Launch
+    sha256: str
+
+
+class Plan(Value):
+    org_id: str
+    main: Step
+    deliver: Step | None
+    is_command: bool
+    reading: Reading | None
+
+
+class Planner:
+    def __init__(self, service: Service, sandbox: Sandbox | None, environments: Environments):
+        self.service = service
+        self.sandbox = sandbox
+        self.environments = environments
+        self.inherited = inherited_environment()
+
+    def runtime(self, materials: Materials) -> Runtime:
+        name = materials.recipe.runtime
+        if name not in self.service.settings.runtimes:
+            raise StartFailure("runtime_unknown", f"this worker has no runtime called {name}")
+        return self.service.settings.runtimes[name]
+
+    def allowance(self, run: Attempt, materials: Materials) -> Allowance:
+        return Allowance.of(run.job, self.runtime(materials).price_micros_per_second)
+
+    async def lay_out(
+        self,
+        folder: RunFolder,
+        schedule_id: str,
+        run: Attempt,
+        materials: Materials,
+        say_waiting: Callable[[str], Awaitable[None]],
+    ) -> Plan:
+        layout = _Layout(self, run, materials, say_waiting)
+        recipe, command = materials.recipe, materials.command
+        if recipe.script:
+            main = await layout.script(folder.main, recipe.script, layout.runtime.launcher)
+        else:
+            main = await layout.handler(folder.main)
+        deliver = recipe.deliver and await layout.script(folder.deliver, recipe.deliver, [])
+        reading = None
+        if command and command.incremental and run.job.incremental:
+            spec, box = command.incremental, folder.main
+            reading = await persistently(lambda: self._inject(box, schedule_id, spec, recipe.input))
+        else:
+            folder.main.input.write_text(json.dumps(recipe.input))
+        plan = Plan(
+            org_id=materials.org_id,
+            main=main,
+            deliver=deliver,
+            is_command=command is not None,
+            reading=reading,
+        )
+        folder.plan.write_text(plan.model_dump_json(), encoding="utf-8")
+        return plan
+
+    async def _inject(
+        self, box: Box, schedule_id: str, spec: Incremental, given: dict[str, object]
+    ) -> Reading:
+        """Write the input with the cutoff and the ids. There may be millions, so they stream."""
+        async with snapshot(self.service.pool) as connection:
+            state = await receipts.load_state(connection, schedule_id)
+            assert state and state.position
+            watermark = state.position.watermark
+            inputs = given | {spec.since_param: iso(cutoff(spec, watermark))}
+            with box.input.open("wb") as file:
+                file.write(json.dumps(inputs).encode().removesuffix(b"}"))
+                if spec.seen_param:
+                    file.write(f", {json.dumps(spec.seen_param)}: [".encode())
+                    await positions.copy_ids(connection, schedule_id, file)
+                    file.write(b"]")
+                file.write(b"}")
+        return Reading(spec=spec, generation=state.position.generation, watermark=watermark)
+
+
+class _Layout:
+    def __init__(
+        self,
+        planner: Planner,
+        run: Attempt,
+        materials: Materials,
+        say_waiting: Callable[[str], Awaitable[None]],
+    ) -> None:
+        self.planner = planner
+        self.run = run
+        self.materials = materials
+        self.runtime = planner.runtime(materials)
+        self.say_waiting = say_waiting
+
+    async def script(self, box: Box, script: Script, launcher: list[str]) -> Step:
+        self._furnish(box)
+        cached, file = self.materials.files[script.uri], box.path / f"script{script.ending}"
+        if cached.path.stat().st_size < MIB:
+            sha256 = launchers.place_script(cached, file)
+        else:
+            sha256 = await asyncio.to_thread(launchers.place_script, cached, file)
+        declared = declared_requirements(file) if script.ending == ".py" else []
+        python = launchers.needs_python(launcher, script.ending)
+        argv = launchers.command_for(script, file, launcher)
+        return Step(launch=await self._launch(box, argv, declared, python), sha256=sha256)
+
+    async def handler(self, box: Box) -> Step:
+        self._furnish(box)
+        command = self.materials.command
+        assert command
+        cached, module = self.materials.files[command.id], box.path / "module"
+        await asyncio.to_thread(modules.unpack, cached.path, module)
+        host = shutil.copy(handler_host.__file__, box.path)
+        argv = [*(self.runtime.launcher or ["python"]), str(host), str(module), command.function]
+        declared = declared_requirements(module / "handlers/handler.py")
+        return Step(launch=await self._launch(box, argv, declared, True), sha256=cached.sha256)
+
+    def _furnish(self, box: Box) -> None:
+        box.work.mkdir(parents=True)
+        box.connections.write_text(json.dumps(self.materials.secrets.connections))
+
+    async def _launch(self, box: Box, argv: list[str], declared: list[str], python: bool) -> Launch:
+        requirements = [*self.materials.recipe.dependencies, *declared]
+        environment = await self._environment(requirements) if python or requirements else None
+        sandbox, memory_mib = self.planner.sandbox, self.runtime.memory_mib
+        readable = [environment] if environment else []
+        return Launch(
+            argv=argv,
+            env=self._variables(box, environment),
+            cwd=str(box.work),
+            sandbox=sandbox.command(writable=[box.path], readable=readable) if sandbox else [],
+            timeout_seconds=self.planner.allowance(self.run, self.materials).seconds,
+            memory_bytes=memory_mib and memory_mib * MIB,
+            secrets=self.materials.secrets.words(),
+        )
+
+    async def _environment(self, requirements: list[str]) -> Path:
+        environments, org_id = self.planner.environments, self.materials.org_id
+        if requirements and not environments.is_ready(org_id, requirements):
+            await self.say_waiting("its dependencies to be installed")
+        return await environments.provide(org_id, requirements)
+
+    def _variables(self, box: Box, environment: Path | None) -> dict[str, str]:
+        variables = {"PATH": os.defpath} | self.planner.inherited | self.runtime.env
+        if environment:
+            variables["PATH"] = f"{environment / 'bin'}{os.pathsep}{variables['PATH']}"
+        if window := self.run.window:
+            variables |= {"WBC_WINDOW_START": iso(window.start), "WBC_WINDOW_END": iso(window.end)}
+        return {
+            **variables,
+            **self.materials.secrets.storage.as_variables(),
+            # Else tools would look for the service user's own credentials.
+            "HOME": str(box.work),
+            "PYTHONUNBUFFERED": "1",
+            "WBC_TASK_RUN_ID": self.run.id,
+            "TICKBOOK_INPUT_FILE": str(box.input),
+            "TICKBOOK_OUTPUT_FILE": str(box.output),
+            "TICKBOOK_CONNECTIONS_FILE": str(box.connections),
+        }

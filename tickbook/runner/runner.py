@@ -1,0 +1,172 @@
+"""The runner: holds the runs that are submitted to this worker, and adopts those of the last."""
+
+import asyncio
+import socket
+import sys
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import structlog
+
+from tickbook.core.errors import Invalid
+from tickbook.core.facts import Closing
+from tickbook.core.runs import Attempt, never_started
+from tickbook.home import write_private
+from tickbook.ids import new_id
+from tickbook.runner.context import Context
+from tickbook.runner.execution import Execution
+from tickbook.runner.failure import StartFailure
+from tickbook.runner.folders import remove_tree
+from tickbook.runner.following import CANCELLED, SHUT_DOWN, WRITTEN_OFF
+from tickbook.runner.keeper import Keeper
+from tickbook.runner.materials import gather
+from tickbook.runner.sandbox import Sandbox
+from tickbook.service import Service
+from tickbook.stack.tools import bubblewrap
+from tickbook.store import claims, runners
+from tickbook.store.database import UNAVAILABLE, persistently
+from tickbook.temporal.messages import Fetched
+from tickbook.temporal.signals import Signals
+
+_WATCH_SECONDS = 0.25
+_STOP_SECONDS = 12
+
+log = structlog.get_logger()
+
+
+class Runner:
+    def __init__(self, context: Context) -> None:
+        self.host = socket.gethostname()
+        self._context = context
+        self._pool = context.service.pool
+        self._executions: dict[str, Execution] = {}
+        self._leaving = False
+
+    @classmethod
+    async def start(cls, service: Service, signals: Signals) -> "Runner":
+        folder = service.home.runner
+        keeper = await Keeper.attach(folder)
+        sandbox = await asyncio.to_thread(_find_sandbox, service)
+        id_file = folder / "id"
+        if not id_file.exists():
+            write_private(id_file, new_id("runner"))
+        runner = cls(Context(service, id_file.read_text(), signals, keeper, sandbox))
+        await runner._adopt()
+        return runner
+
+    async def fetch(self, run: Attempt) -> Fetched:
+        """Bring a run's scripts into the cache, or close it as a failed start."""
+        try:
+            materials = await gather(self._context.service, self._context.cache, run.job)
+        except (StartFailure, OSError) as error:
+            reason = str(StartFailure.of(error))
+            report = never_started("FAILED", reason, datetime.now(UTC))
+            closing = Closing(run_id=run.id, only_if_ahead=False, report=report)
+            await persistently(lambda: claims.close_unlaunched(self._pool, [closing]))
+            return Fetched(failure=reason)
+        return Fetched(sha256={name: file.sha256 for name, file in materials.files.items()})
+
+    async def hold(self, run: Attempt) -> bool:
+        """Take a run on, to launch it at its time. False if it is no longer on offer."""
+        schedule_id = await persistently(
+            lambda: claims.hold(self._pool, self._context.runner_id, run.id)
+        )
+        if self._leaving:
+            raise RuntimeError("the worker is stopping")
+        if schedule_id and run.id not in self._executions:
+            execution = Execution(self._context, schedule_id, run.id)
+            execution.begin(run)
+            self._track(execution)
+        return schedule_id is not None
+
+    async def watch(self) -> None:
+        """Stop the runs that were cancelled, withdrawn or written off."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            # Listed first, since a run that is held meanwhile would not be in the answer.
+            if executions := list(self._executions.values()):
+                standings = await persistently(
+                    lambda: claims.standings(self._pool, self._context.runner_id)
+                )
+                for execution in executions:
+                    if execution.run_id not in standings:
+                        execution.stop(WRITTEN_OFF)
+                    elif actor := standings[execution.run_id]:
+                        execution.stop(CANCELLED + actor)
+
+    async def beat(self) -> None:
+        context = self._context
+        sandboxed = context.planner.sandbox is not None
+        region = context.service.settings.region
+        await runners.beat(self._pool, context.runner_id, region, self.host, sandboxed)
+
+    async def tidy(self) -> None:
+        await asyncio.to_thread(self._context.cache.tidy)
+        await asyncio.to_thread(self._context.planner.environments.tidy)
+
+    async def interrupt_runs(self) -> None:
+        """End every script, and wait until the ends are in the journal or that seems hopeless."""
+        self._leaving = True
+        launched = [each.run_id for each in self._executions.values() if each.launched]
+        for execution in self._executions.values():
+            execution.stop(SHUT_DOWN)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_STOP_SECONDS):
+                while await persistently(lambda: claims.any_open(self._pool, launched)):
+                    await asyncio.sleep(0.05)
+
+    async def leave(self) -> None:
+        """Scripts go on, for the next worker on this home to adopt. Waiting runs are given back."""
+        self._leaving = True
+        deadline = time.monotonic() + 2
+        while any(each.claiming for each in self._executions.values()):
+            if time.monotonic() > deadline:
+                break
+            await asyncio.sleep(0.005)
+        tasks = [execution.task for execution in self._executions.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._context.keeper.detach()
+        with suppress(*UNAVAILABLE):  # A timeout is one of them.
+            async with asyncio.timeout(2):
+                await claims.give_back(self._pool, self._context.runner_id)
+                await runners.sign_off(self._pool, self._context.runner_id)
+
+    async def _adopt(self) -> None:
+        context = self._context
+        await persistently(lambda: claims.give_back(self._pool, context.runner_id))
+        launched = await persistently(lambda: claims.launched_by(self._pool, context.runner_id))
+        mine = {run_id for run_id, _, _ in launched}
+        for name, process in list(context.keeper.processes.items()):
+            if name.partition("/")[0] not in mine:
+                process.forget()
+        context.runs.mkdir(exist_ok=True)
+        for folder in context.runs.iterdir():
+            if folder.name not in mine:
+                remove_tree(folder)
+        for run_id, schedule_id, start in launched:
+            execution = Execution(context, schedule_id, run_id)
+            execution.adopt(start)
+            self._track(execution)
+        if launched:
+            log.info("adopted runs", count=len(launched))
+
+    def _track(self, execution: Execution) -> None:
+        self._executions[execution.run_id] = execution
+        execution.task.add_done_callback(lambda _: self._executions.pop(execution.run_id))
+
+
+def _find_sandbox(service: Service) -> Sandbox | None:
+    wanted = service.settings.sandbox
+    if wanted == "off":
+        return None
+    installation = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
+    sandbox = Sandbox.probe(bubblewrap(), hidden=[service.home.path], read_only=installation)
+    if sandbox is None and wanted == "required":
+        raise Invalid("bubblewrap cannot run on this machine", field="sandbox")
+    if sandbox is None:
+        log.warning("bubblewrap cannot run here, so scripts have the service's own rights")
+    return sandbox

@@ -1,0 +1,62 @@
+"""What the worker and the API both stand on."""
+
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import asyncpg
+import uvloop
+
+from tickbook.core.errors import Invalid, TickbookError
+from tickbook.home import Home
+from tickbook.logs import configure_logs
+from tickbook.settings import Settings, load_settings
+from tickbook.store.database import Pool, create_pool, migrate, persistently
+from tickbook.store.keyring import Keyring
+from tickbook.vault import Vault
+
+CONFIGURATION_ERROR = 78
+"""The exit status that tells a supervisor not to try again."""
+
+
+@dataclass(frozen=True)
+class Service:
+    home: Home
+    settings: Settings
+    vault: Vault
+    database_url: str
+    pool: Pool
+    keyring: Keyring
+
+
+@asynccontextmanager
+async def open_service(home: Home, settings: Settings, pool_size: int) -> AsyncIterator[Service]:
+    """Wait for the database, migrate it, and check that the secret key is its own."""
+    if settings.database_url is None:
+        raise Invalid("set TICKBOOK_DATABASE_URL, or use `tickbook up` for an embedded database")
+    url, vault = settings.database_url.get_secret_value(), Vault.open(home, settings)
+    keyring = Keyring(vault)
+    pool = await create_pool(url, pool_size)
+    try:
+        try:
+            await persistently(lambda: migrate(pool))
+        except (asyncpg.PostgresError, ValueError) as error:
+            raise Invalid(f"cannot use the database: {error}", field="database_url") from None
+        await persistently(lambda: keyring.prepare(pool))
+        yield Service(home, settings, vault, url, pool, keyring)
+    finally:
+        pool.terminate()
+
+
+def run_service(main: Callable[[Home, Settings], Coroutine[None, None, None]]) -> None:
+    try:
+        home = Home.locate()
+        settings = load_settings(home)
+        configure_logs(settings)
+        uvloop.run(main(home, settings))
+    except TickbookError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(CONFIGURATION_ERROR)
+    except KeyboardInterrupt:
+        pass

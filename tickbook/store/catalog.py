@@ -1,0 +1,185 @@
+"""What runs are made from: stored scripts, modules, saved workflows and recipes."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from typing import IO
+
+from tickbook.core.limits import MIB
+from tickbook.core.manifest import Command, Manifest
+from tickbook.core.recipe import Recipe
+from tickbook.core.terms import Job
+from tickbook.store.database import Connection, Row, Sql, take_turns
+
+_PART_BYTES = MIB
+
+
+async def put_blob(connection: Connection, org_id: str, sha256: str, file: IO[bytes]) -> None:
+    await take_turns(connection, f"blob {org_id} {sha256}")
+    stored = await connection.execute(
+        "UPDATE blobs SET stored_at = now() WHERE org_id = $1 AND sha256 = $2 AND part = 0",
+        org_id,
+        sha256,
+    )
+    if stored == "UPDATE 0":
+        file.seek(0)
+        parts = enumerate(iter(lambda: file.read(_PART_BYTES), b""))
+        await connection.copy_records_to_table(
+            "blobs",
+            columns=("org_id", "sha256", "part", "bytes"),
+            records=((org_id, sha256, number, part) for number, part in parts),
+        )
+
+
+async def read_blob(sql: Sql, org_id: str, sha256: str) -> AsyncIterator[bytes]:
+    query = "SELECT bytes FROM blobs WHERE org_id = $1 AND sha256 = $2 AND part = $3"
+    number = 0
+    while part := await sql.fetchval(query, org_id, sha256, number):
+        yield part
+        number += 1
+
+
+async def drop_unused_blobs(sql: Sql) -> None:
+    """Remove what was overwritten. Locking the first part keeps a new upload of it whole."""
+    await sql.execute(
+        """DELETE FROM blobs WHERE (org_id, sha256) IN (
+               SELECT org_id, sha256 FROM blobs AS first
+               WHERE part = 0 AND stored_at < now() - interval '1 hour' AND NOT EXISTS (
+                   SELECT FROM (SELECT org_id, sha256 FROM scripts
+                                UNION ALL SELECT org_id, sha256 FROM modules) AS used
+                   WHERE (used.org_id, used.sha256) = (first.org_id, first.sha256))
+               FOR UPDATE SKIP LOCKED)"""
+    )
+
+
+async def put_script(sql: Sql, org_id: str, key: str, sha256: str, size_bytes: int) -> Row:
+    (row,) = await sql.fetch(
+        """INSERT INTO scripts VALUES ($1, $2, $3, $4) ON CONFLICT (org_id, key)
+           DO UPDATE SET sha256 = $3, size_bytes = $4, updated_at = clock_timestamp()
+           RETURNING *""",
+        org_id,
+        key,
+        sha256,
+        size_bytes,
+    )
+    return row
+
+
+async def script(sql: Sql, org_id: str, key: str) -> Row | None:
+    return await sql.fetchrow("SELECT * FROM scripts WHERE org_id = $1 AND key = $2", org_id, key)
+
+
+async def scripts(sql: Sql, org_id: str) -> list[Row]:
+    return await sql.fetch(
+        "SELECT * FROM scripts WHERE org_id = $1 ORDER BY updated_at DESC", org_id
+    )
+
+
+async def delete_script(sql: Sql, org_id: str, key: str) -> None:
+    await sql.execute("DELETE FROM scripts WHERE org_id = $1 AND key = $2", org_id, key)
+
+
+async def put_module(sql: Sql, org_id: str, manifest: Manifest, sha256: str) -> Row:
+    (row,) = await sql.fetch(
+        """INSERT INTO modules VALUES ($1, $2, $3, $4, $5) ON CONFLICT (org_id, id)
+           DO UPDATE SET sha256 = $3, manifest = $4, commands = $5, updated_at = clock_timestamp()
+           RETURNING *""",
+        org_id,
+        manifest.id,
+        sha256,
+        manifest.model_dump_json(),
+        [command.id for command in manifest.commands],
+    )
+    return row
+
+
+async def modules(sql: Sql, org_id: str) -> list[Row]:
+    return await sql.fetch(
+        "SELECT * FROM modules WHERE org_id = $1 ORDER BY updated_at DESC", org_id
+    )
+
+
+async def delete_module(sql: Sql, org_id: str, module_id: str) -> None:
+    await sql.execute("DELETE FROM modules WHERE org_id = $1 AND id = $2", org_id, module_id)
+
+
+async def command(sql: Sql, org_id: str, command_id: str) -> Command | None:
+    manifest = await sql.fetchval(
+        "SELECT manifest FROM modules WHERE org_id = $1 AND $2 = ANY(commands)", org_id, command_id
+    )
+    return command_in(manifest, command_id) if manifest else None
+
+
+def command_in(manifest: str, command_id: str) -> Command:
+    commands = Manifest.model_validate_json(manifest).commands
+    return next(command for command in commands if command.id == command_id)
+
+
+async def put_workflow(sql: Sql, org_id: str, name: str, spec: str) -> Row:
+    (row,) = await sql.fetch(
+        """INSERT INTO workflows VALUES ($1, $2, $3) ON CONFLICT (org_id, name)
+           DO UPDATE SET spec = $3, version = workflows.version + 1, updated_at = clock_timestamp()
+           RETURNING *""",
+        org_id,
+        name,
+        spec,
+    )
+    return row
+
+
+async def workflow(sql: Sql, org_id: str, name: str) -> Row | None:
+    return await sql.fetchrow(
+        "SELECT * FROM workflows WHERE org_id = $1 AND name = $2", org_id, name
+    )
+
+
+async def workflows(sql: Sql, org_id: str) -> list[Row]:
+    return await sql.fetch(
+        "SELECT * FROM workflows WHERE org_id = $1 ORDER BY updated_at DESC", org_id
+    )
+
+
+async def delete_workflow(sql: Sql, org_id: str, name: str) -> None:
+    await sql.execute("DELETE FROM workflows WHERE org_id = $1 AND name = $2", org_id, name)
+
+
+async def put_recipe(sql: Sql, org_id: str, recipe: Recipe) -> str:
+    body = recipe.canonical()
+    sha256 = hashlib.sha256(body.encode()).hexdigest()
+    await sql.execute(
+        "INSERT INTO recipes VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+        org_id,
+        sha256,
+        body,
+        [script.store_key for script in recipe.scripts if script.store_key],
+        recipe.command,
+        recipe.workflow,
+    )
+    return sha256
+
+
+async def recipe(sql: Sql, org_id: str, sha256: str) -> Recipe:
+    body = await sql.fetchval(
+        "SELECT body FROM recipes WHERE org_id = $1 AND sha256 = $2", org_id, sha256
+    )
+    return Recipe.model_validate_json(body)
+
+
+async def ingredients(sql: Sql, job: Job) -> Row:
+    """All that a run needs from the catalog, as of one moment."""
+    (row,) = await sql.fetch(
+        """SELECT org.id AS org_id, org.catalog_version, org.metered, recipes.body AS recipe,
+               who.name AS identity, who.disabled, who.secrets,
+               modules.sha256 AS module_sha256, modules.manifest,
+               EXISTS (SELECT FROM workflows
+                       WHERE org_id = org.id AND name = recipes.workflow) AS workflow_exists,
+               ARRAY(SELECT ARRAY[key, sha256] FROM scripts
+                     WHERE org_id = org.id AND key = ANY(recipes.script_keys)) AS stored
+           FROM identities AS who
+           JOIN organizations AS org ON org.id = who.org_id
+           JOIN recipes ON recipes.org_id = org.id AND recipes.sha256 = $2
+           LEFT JOIN modules ON modules.org_id = org.id AND recipes.command = ANY(modules.commands)
+           WHERE who.id = $1""",
+        job.run_as,
+        job.recipe_sha256,
+    )
+    return row

@@ -1,0 +1,76 @@
+"""Reads runs: each is its latest receipt and, while it is open, its claim."""
+
+from typing import Annotated, NamedTuple, get_args
+
+from pydantic import AwareDatetime, Field
+
+from tickbook.core.runs import RunState, Trigger
+from tickbook.store.database import Row, Sql
+from tickbook.store.runners import ALIVE
+
+_SELECT = f"""
+    SELECT runs.*, payload, key_id, signature, schedules.direct, schedules.name AS schedule_name,
+        claims.stage, claims.start, claims.waiting_for, claims.cancelled_by,
+        claims.region IN (SELECT region FROM runners WHERE {ALIVE}) AS has_worker,
+        clock_timestamp() AS now
+    FROM runs
+    JOIN schedules ON schedules.id = runs.schedule_id
+    JOIN receipts ON receipts.schedule_id = runs.schedule_id
+        AND receipts.seq = coalesce(ended_seq, opened_seq)
+    LEFT JOIN claims ON claims.run_id = runs.id
+    WHERE runs.org_id = $1 AND claims.ahead IS NOT TRUE"""
+_OPEN = {"PENDING": "start IS NULL", "RUNNING": "start IS NOT NULL"}
+
+
+class Place(NamedTuple):
+    """Where a run stands in the order of listing."""
+
+    due_at: AwareDatetime
+    opened_seq: Annotated[int, Field(ge=0, le=2**62)]
+    id: str
+
+
+async def find(sql: Sql, org_id: str, run_ids: list[str]) -> list[Row]:
+    return await sql.fetch(f"{_SELECT} AND runs.id = ANY($2)", org_id, run_ids)
+
+
+async def listed(
+    sql: Sql,
+    org_id: str,
+    *,
+    schedule_id: str | None,
+    trigger: Trigger | None,
+    state: RunState | None,
+    before: Place | None,
+    limit: int,
+) -> list[Row]:
+    # Each mix of filters is its own statement, so that each is planned on its own index.
+    assert trigger in (None, *get_args(Trigger)) and state in (None, *get_args(RunState))
+    values: list[object] = [org_id, limit]
+    conditions = []
+    if schedule_id:
+        values.append(schedule_id)
+        conditions.append("runs.schedule_id = $3")
+    if trigger:
+        conditions.append(f"trigger = '{trigger}'")
+    if state in _OPEN:
+        conditions.append(f"runs.id = ANY(ARRAY(SELECT run_id FROM claims WHERE {_OPEN[state]}))")
+    elif state:
+        conditions.append(f"runs.state = '{state}'")
+    if before:
+        n = len(values)
+        values += before
+        conditions.append(f"(due_at, opened_seq, runs.id) < (${n + 1}, ${n + 2}, ${n + 3})")
+    order = "ORDER BY due_at DESC, opened_seq DESC, runs.id DESC LIMIT $2"
+    return await sql.fetch(f"{' AND '.join([_SELECT, *conditions])} {order}", *values)
+
+
+async def usual_cost(sql: Sql, schedule_id: str) -> int | None:
+    """The mean cost of a schedule's latest successes."""
+    cost: int | None = await sql.fetchval(
+        """SELECT ceil(avg(cost_micros) FILTER (WHERE state = 'SUCCEEDED'))::bigint
+           FROM (SELECT * FROM runs WHERE schedule_id = $1
+                 ORDER BY due_at DESC LIMIT 100) AS latest""",
+        schedule_id,
+    )
+    return cost

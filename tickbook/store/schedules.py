@@ -1,0 +1,172 @@
+"""Schedules as they were last asked to be, read together with where their journals stand."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import asyncpg
+
+from tickbook.core.errors import Conflict
+from tickbook.core.facts import next_tick
+from tickbook.core.state import State, Status
+from tickbook.core.terms import Terms
+from tickbook.core.values import Window
+from tickbook.store.database import Connection, Row, Sql
+from tickbook.store.receipts import state_of
+
+_SELECT = """
+    SELECT schedules.*, heads.state, heads.status, heads.holes, clock_timestamp() AS now,
+        (SELECT run_id FROM claims WHERE schedule_id = id AND ahead LIMIT 1) AS ahead,
+        (SELECT name FROM identities WHERE identities.id = schedules.run_as) AS run_as_name
+    FROM schedules JOIN heads ON heads.schedule_id = id
+    WHERE schedules.org_id = $1 AND NOT direct"""
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What the API decides about a schedule before the schedule itself hears of it."""
+
+    spec: str
+    terms: Terms
+    uses: list[str]
+    tracks: str | None
+    notify: list[str]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    row: Row
+
+    @property
+    def id(self) -> str:
+        return str(self.row["id"])
+
+    @cached_property
+    def saved(self) -> Saved:
+        row, terms = self.row, Terms.model_validate_json(self.row["terms"])
+        return Saved(row["spec"], terms, row["uses"], row["tracks"], row["notify"])
+
+    @cached_property
+    def state(self) -> State | None:
+        """None until the schedule has answered its creation."""
+        return state_of(self.row)
+
+    @property
+    def journal(self) -> Window | None:
+        """The span of the entries that people see, which leaves out one opened ahead."""
+        if self.state is None or self.state.journal_start is None:
+            return None
+        start = self.state.journal_start
+        end = self._ahead.start if self._ahead else self.state.cursor
+        return Window(start=start, end=end) if start < end else None
+
+    @property
+    def next_tick(self) -> datetime | None:
+        if self.state is None or self.state.status != "ACTIVE":
+            return None
+        if self._ahead:
+            return self._ahead.end
+        due = self.row["now"] - self.state.terms.policy.delay
+        return next_tick(self.state, max(due, self.state.cursor))
+
+    @property
+    def _ahead(self) -> Window | None:
+        run_id = self.row["ahead"]
+        return self.state.active[run_id].window if self.state and run_id else None
+
+
+async def insert(
+    connection: Connection, org_id: str, schedule_id: str, saved: Saved, *, direct: bool
+) -> None:
+    try:
+        await connection.execute(
+            """WITH head AS (INSERT INTO heads (schedule_id, org_id) VALUES ($1, $9))
+               INSERT INTO schedules (id, name, run_as, spec, terms, uses, tracks, notify, org_id,
+                                      direct, archived)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $10)""",
+            *_columns(schedule_id, saved),
+            org_id,
+            direct,
+        )
+    except asyncpg.UniqueViolationError:
+        raise _name_taken() from None
+
+
+async def update(connection: Connection, schedule_id: str, saved: Saved) -> None:
+    try:
+        await connection.execute(
+            """UPDATE schedules SET name = $2, run_as = $3, spec = $4, terms = $5, uses = $6,
+                   tracks = $7, notify = $8, version = version + 1
+               WHERE id = $1""",
+            *_columns(schedule_id, saved),
+        )
+    except asyncpg.UniqueViolationError:
+        raise _name_taken() from None
+
+
+async def archive(connection: Connection, schedule_id: str) -> None:
+    await connection.execute("UPDATE schedules SET archived = true WHERE id = $1", schedule_id)
+
+
+async def find(sql: Sql, org_id: str, id_or_name: str) -> Schedule | None:
+    """A name that only archived schedules have names the newest of them."""
+    row = await sql.fetchrow(
+        f"{_SELECT} AND (id = $2 OR name = $2) ORDER BY id <> $2, archived, n DESC LIMIT 1",
+        org_id,
+        id_or_name,
+    )
+    return Schedule(row) if row else None
+
+
+async def count_unarchived(sql: Sql, org_id: str) -> int:
+    query = "SELECT count(*) FROM schedules WHERE org_id = $1 AND NOT archived"
+    return int(await sql.fetchval(query, org_id))
+
+
+async def unarchived(sql: Sql, org_id: str) -> list[Schedule]:
+    rows = await sql.fetch(f"{_SELECT} AND NOT archived ORDER BY n", org_id)
+    return [Schedule(row) for row in rows]
+
+
+async def using(sql: Sql, org_id: str, things: list[str]) -> list[Schedule]:
+    rows = await sql.fetch(f"{_SELECT} AND NOT archived AND uses && $2 ORDER BY n", org_id, things)
+    return [Schedule(row) for row in rows]
+
+
+async def listed(
+    sql: Sql,
+    org_id: str,
+    *,
+    name: str | None,
+    search: str | None,
+    status: Status | None,
+    has_holes: bool | None,
+    before: int | None,
+    limit: int,
+) -> list[Schedule]:
+    """Archived ones are listed only when asked for by status."""
+    rows = await sql.fetch(
+        f"""{_SELECT} AND name = coalesce($2, name)
+                AND ($3::text IS NULL OR strpos(lower(name), lower($3)) > 0)
+                AND coalesce(status = $4, status <> 'ARCHIVED') AND coalesce((holes > 0) = $5, true)
+                AND n < coalesce($6, 9e18::bigint)
+            ORDER BY n DESC LIMIT $7""",
+        org_id,
+        name,
+        search,
+        status,
+        has_holes,
+        before,
+        limit,
+    )
+    return [Schedule(row) for row in rows]
+
+
+def _columns(schedule_id: str, saved: Saved) -> tuple[object, ...]:
+    terms = saved.terms
+    document = (saved.spec, terms.model_dump_json(), saved.uses, saved.tracks, saved.notify)
+    return (schedule_id, terms.name, terms.job.run_as, *document)
+
+
+def _name_taken() -> Conflict:
+    return Conflict("another schedule has this name", code="name_taken", field="name")

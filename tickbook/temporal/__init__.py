@@ -1,0 +1,1 @@
+"""What the API, the runner and the workflows agree on about Temporal."""

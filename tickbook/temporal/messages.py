@@ -1,0 +1,78 @@
+"""The names and payloads that appear in a history. Running workflows hold both: only add."""
+
+from datetime import datetime
+
+from tickbook.core.commands import Answer
+from tickbook.core.events import Event
+from tickbook.core.runs import Report
+from tickbook.core.state import State
+from tickbook.core.values import Value
+from tickbook.settings import HOME_REGION
+
+SCHEDULE_WORKFLOW = "ScheduleWorkflow"
+MAIL_WORKFLOW = "MailWorkflow"
+
+SCHEDULE_QUEUE = "tickbook"
+MAIL_QUEUE = "tickbook-mail"
+
+NAME_ATTRIBUTE = "TickbookName"
+STATE_ATTRIBUTE = "TickbookState"
+
+RUN_FINISHED = "run-finished"
+NUDGE = "nudge"
+SIGNALS = (
+    *("create", "pause", "resume", "edit-epoch", "archive", "restore"),
+    *("run-now", "rerun-gap", "backfill", "cancel-backfill", "set-position"),
+    *(RUN_FINISHED, NUDGE),
+)
+
+
+def workflow_id(schedule_id: str) -> str:
+    return f"schedule/{schedule_id}"
+
+
+def region_queue(region: str) -> str:
+    """The home region shares the workflows' queue, which lets Temporal skip a dispatch."""
+    return SCHEDULE_QUEUE if region == HOME_REGION else f"tickbook-region-{region}"
+
+
+class RunFinished(Value):
+    run_id: str
+    report: Report
+
+
+class Nudge(Value):
+    why: str
+
+
+class Loaded(Value):
+    exists: bool
+    state: State | None
+    rollover_events: int
+    searchable: bool
+    """Whether the namespace has Tickbook's search attributes."""
+
+
+class Signing(Value):
+    schedule_id: str
+    first_seq: int
+    events: list[Event]
+    answers: list[Answer]
+
+
+class Signed(Value):
+    first_seq: int
+    events: list[Event]
+
+
+class Fetched(Value):
+    sha256: dict[str, str] = {}
+    """By the script's URI, or the command's id."""
+    failure: str | None = None
+
+
+class Submitted(Value):
+    host: str
+    not_before: datetime
+    held: bool
+    """False if the run had been withdrawn or taken meanwhile."""

@@ -1,0 +1,51 @@
+"""Gets a namespace ready for a worker."""
+
+import asyncio
+from contextlib import suppress
+
+import structlog
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import (
+    AddSearchAttributesRequest,
+    ListSearchAttributesRequest,
+)
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from tickbook.service import Service
+from tickbook.temporal import messages
+from tickbook.temporal.client import connect
+
+log = structlog.get_logger()
+
+
+async def wait_for_temporal(service: Service) -> Client:
+    tries = 0
+    while True:
+        try:
+            client = await connect(service.settings, service.vault, lazy=False)
+            request = DescribeNamespaceRequest(namespace=client.namespace)
+            await client.workflow_service.describe_namespace(request)
+        except (RuntimeError, RPCError) as error:
+            tries += 1
+            if tries % 60 == 25:
+                log.warning("waiting for Temporal", error=str(error))
+            await asyncio.sleep(min(0.02 * tries, 1))
+        else:
+            return client
+
+
+async def register_attributes(client: Client) -> bool:
+    """Whether schedules can show their name and state. A namespace may not let us add them."""
+    wanted = (messages.NAME_ATTRIBUTE, messages.STATE_ATTRIBUTE)
+    with suppress(RPCError):
+        listing = ListSearchAttributesRequest(namespace=client.namespace)
+        present = (await client.operator_service.list_search_attributes(listing)).custom_attributes
+        keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+        if missing := {name: keyword for name in wanted if name not in present}:
+            await client.operator_service.add_search_attributes(
+                AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
+            )
+        return True
+    return False

@@ -1,0 +1,59 @@
+"""Tells a schedule that there is news.
+
+A signal carries its news for the history's readers. The schedule acts on the row that was
+committed before it, so a signal may be late, repeated or lost: the worker sends it again.
+"""
+
+import asyncio
+from datetime import timedelta
+
+import structlog
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from tickbook.core.commands import Command
+from tickbook.core.runs import Report
+from tickbook.core.values import Value
+from tickbook.faults import fault_point
+from tickbook.temporal import messages
+
+_AT_ONCE = 16
+_PATIENCE = timedelta(seconds=3)
+
+log = structlog.get_logger()
+
+
+class Signals:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def command(self, schedule_id: str, command: Command) -> bool:
+        return await self._send(schedule_id, command.order.kind, command)
+
+    async def run_finished(self, schedule_id: str, run_id: str, report: Report) -> bool:
+        news = messages.RunFinished(run_id=run_id, report=report)
+        return await self._send(schedule_id, messages.RUN_FINISHED, news)
+
+    async def nudge(self, schedule_id: str, why: str) -> bool:
+        return await self._send(schedule_id, messages.NUDGE, messages.Nudge(why=why))
+
+    async def _send(self, schedule_id: str, name: str, news: Value) -> bool:
+        """Starts the workflow if there is none, which is how a new or a lost one begins."""
+        fault_point("before-signal")
+        try:
+            async with self._turns, asyncio.timeout(_PATIENCE.total_seconds()):
+                await self._client.start_workflow(
+                    messages.SCHEDULE_WORKFLOW,
+                    schedule_id,
+                    id=messages.workflow_id(schedule_id),
+                    task_queue=messages.SCHEDULE_QUEUE,
+                    start_signal=name,
+                    start_signal_args=[news],
+                    rpc_timeout=_PATIENCE,
+                )
+        except (RPCError, RuntimeError, TimeoutError) as error:  # A failed connect is the second.
+            log.debug("signal not delivered", schedule=schedule_id, signal=name, error=repr(error))
+            return False
+        fault_point("after-signal")
+        return True

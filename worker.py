@@ -1,0 +1,112 @@
+"""A worker: runs schedules' workflows, and executes the runs of its region.
+
+SIGTERM and SIGINT stop it and leave its scripts running, for the next worker on the same home to
+adopt. SIGUSR1 ends the scripts first.
+"""
+
+import asyncio
+import gc
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import structlog
+from temporalio.client import Client
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from activities.compute import ComputeActivities
+from activities.journal import JournalActivities
+from activities.mail import MailActivities
+from tickbook import mail
+from tickbook.home import Home
+from tickbook.housekeeping import Housekeeping
+from tickbook.runner.runner import Runner
+from tickbook.service import Service, open_service, run_service
+from tickbook.settings import Settings
+from tickbook.temporal import messages
+from tickbook.temporal.namespace import register_attributes, wait_for_temporal
+from tickbook.temporal.signals import Signals
+from workflows.mail import MailWorkflow
+from workflows.schedule import ScheduleWorkflow
+
+CACHED_WORKFLOWS = 2000
+DATABASE_CONNECTIONS = 12
+
+log = structlog.get_logger()
+
+
+async def work(home: Home, settings: Settings) -> None:
+    async with open_service(home, settings, DATABASE_CONNECTIONS) as service:
+        client = await wait_for_temporal(service)
+        signals = Signals(client)
+        runner = await Runner.start(service, signals)
+        workers = _workers(service, client, runner, await register_attributes(client))
+        stop = _first_of(signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
+        polling = [asyncio.create_task(worker.run()) for worker in workers]
+        chores = asyncio.create_task(Housekeeping(service, client, signals, runner).run())
+        gc.freeze()  # What start-up made is never garbage, so collections need not walk it.
+        log.info("worker started", region=settings.region)
+
+        done, _ = await asyncio.wait([stop, chores, *polling], return_when="FIRST_COMPLETED")
+        if stop.done() and stop.result() == signal.SIGUSR1:
+            await runner.interrupt_runs()
+        chores.cancel()
+        shutting_down = [asyncio.create_task(worker.shutdown()) for worker in workers]
+        await runner.leave()
+        await asyncio.wait(shutting_down, timeout=3)
+        for task in done:
+            task.result()
+
+
+def _workers(service: Service, client: Client, runner: Runner, searchable: bool) -> list[Worker]:
+    journal, compute = JournalActivities(service, searchable=searchable), ComputeActivities(runner)
+    queue = messages.region_queue(service.settings.region)
+    workers = [
+        Worker(
+            client,
+            task_queue=messages.SCHEDULE_QUEUE,
+            workflows=[ScheduleWorkflow],
+            activities=[
+                *(journal.load_schedule, journal.read_facts),
+                *(journal.sign_receipt, journal.withdraw_runs),
+                *(compute.fetch_script, compute.submit_compute),
+            ],
+            no_remote_activities=queue != messages.SCHEDULE_QUEUE,
+            # The import contracts and the replay tests keep workflows deterministic, for free.
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            # A workflow that cannot go on fails instead of wedging, and restarts from its receipts.
+            workflow_failure_exception_types=[Exception],
+            workflow_task_executor=ThreadPoolExecutor(1),
+            max_cached_workflows=CACHED_WORKFLOWS,
+            max_concurrent_workflow_tasks=64,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=5),
+        )
+    ]
+    if queue != messages.SCHEDULE_QUEUE:
+        activities = [compute.fetch_script, compute.submit_compute]
+        workers.append(Worker(client, task_queue=queue, activities=activities))
+    if url := service.settings.smtp_url:
+        sending = MailActivities(service, mail.Server.parse(url.get_secret_value()))
+        workers.append(
+            Worker(
+                client,
+                task_queue=messages.MAIL_QUEUE,
+                workflows=[MailWorkflow],
+                activities=[sending.send_mail],
+                workflow_runner=UnsandboxedWorkflowRunner(),
+                max_cached_workflows=0,
+                max_concurrent_activities=4,
+            )
+        )
+    return workers
+
+
+def _first_of(*signals: signal.Signals) -> asyncio.Task[signal.Signals]:
+    received: asyncio.Queue[signal.Signals] = asyncio.Queue()
+    for number in signals:
+        asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, number)
+    return asyncio.create_task(received.get())
+
+
+if __name__ == "__main__":
+    run_service(work)

@@ -1,0 +1,1 @@
+"""Temporal workflows: timers, signals and rollover. The rules are in `tickbook.core`."""

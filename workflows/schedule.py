@@ -1,0 +1,138 @@
+"""One schedule, for as long as it lives.
+
+Each turn reads the facts, lets the core decide, has the events signed, and sleeps until a signal
+or the next tick. A change to the order of these steps needs `workflow.patched`.
+"""
+
+import asyncio
+import zlib
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from temporalio import workflow
+from temporalio.common import RawValue, SearchAttributeKey
+
+from tickbook.core.evolve import fold
+from tickbook.core.facts import Decision, Facts
+from tickbook.core.rules import decide
+from tickbook.core.state import State
+from tickbook.core.summary import summarize
+from tickbook.core.values import iso
+from tickbook.temporal import messages
+from tickbook.temporal.messages import Loaded, Signed, Signing
+from workflows.calls import call_locally
+from workflows.submissions import Submissions
+
+_NAME = SearchAttributeKey.for_keyword(messages.NAME_ATTRIBUTE)
+_STATE = SearchAttributeKey.for_keyword(messages.STATE_ATTRIBUTE)
+_LARGEST_HISTORY_BYTES = 2 * 2**20
+
+
+@workflow.defn(name=messages.SCHEDULE_WORKFLOW)
+class ScheduleWorkflow:
+    @workflow.init
+    def __init__(self, schedule_id: str) -> None:
+        self._id = schedule_id
+        self._state: State | None = None
+        self._news = False
+        self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
+        self._submissions = Submissions(on_failed_start=self._take_note)
+        self._rollover_events = 0
+        for name in messages.SIGNALS:
+            workflow.set_signal_handler(name, self._on_signal)
+        workflow.set_dynamic_signal_handler(self._on_unknown_signal)
+
+    @workflow.run
+    async def run(self, schedule_id: str) -> None:
+        loaded = await call_locally("load_schedule", schedule_id, Loaded)
+        self._state = loaded.state
+        # Spread by schedule, so that those on one tick do not all roll over on one tick.
+        spread = 0.75 + zlib.crc32(schedule_id.encode()) % 100 / 200
+        self._rollover_events = int(loaded.rollover_events * spread)
+        while loaded.exists:
+            await self._turn()
+            if loaded.searchable:
+                self._publish()
+            if self._state and self._state.finished and not self._news:
+                return
+            await workflow.wait_condition(lambda: self._news or self._should_roll_over())
+            if self._should_roll_over():
+                # Nothing is carried: the state, the commands and the claims are all stored.
+                workflow.continue_as_new(schedule_id)
+
+    async def _turn(self) -> None:
+        self._news = False
+        facts = await call_locally("read_facts", self._id, Facts)
+        read_at = workflow.now()
+        if facts.seq < self._seq:
+            workflow.continue_as_new(self._id)  # The database was restored from a backup.
+        behind = facts.seq > self._seq
+        decision = Decision(look_again=True) if behind else decide(self._id, self._state, facts)
+        if (behind or decision.events or decision.answers) and not await self._sign(decision):
+            self._news = True
+            return
+        if decision.closings:
+            await call_locally("withdraw_runs", decision.closings, int)
+        self._submissions.follow(self._state, decision.submissions)
+        if decision.look_again:
+            self._news = True
+        else:
+            self._set_alarm(decision.wake_at, facts.now + (workflow.now() - read_at))
+
+    async def _sign(self, decision: Decision) -> bool:
+        """False if other events were stored first, as after a crash. The stored ones win."""
+        signing = Signing(
+            schedule_id=self._id,
+            first_seq=self._seq + 1,
+            events=decision.events,
+            answers=decision.answers,
+        )
+        signed = await call_locally("sign_receipt", signing, Signed, summarize(decision.events))
+        self._state = fold(self._state, signed.events)
+        return signed.events == decision.events
+
+    def _set_alarm(self, moment: datetime | None, now: datetime) -> None:
+        """`now` is the database's, as is `moment`, so Temporal's clock may differ from both."""
+        if self._alarm and not self._alarm[1].done():
+            if self._alarm[0] == moment:
+                return
+            self._alarm[1].cancel()
+        self._alarm = (moment, asyncio.create_task(self._ring(moment, now))) if moment else None
+
+    async def _ring(self, moment: datetime, now: datetime) -> None:
+        wait = max(moment - now, timedelta(milliseconds=1))
+        await workflow.sleep(wait, summary=f"until {iso(moment.replace(microsecond=0))}")
+        self._news = True
+
+    def _should_roll_over(self) -> bool:
+        """Early, since a restarted worker replays every history. A submission is waited for."""
+        info = workflow.info()
+        patience = 2 if self._submissions.in_flight else 1
+        return (
+            info.get_current_history_length() >= self._rollover_events * patience
+            or info.get_current_history_size() >= _LARGEST_HISTORY_BYTES * patience
+        )
+
+    def _publish(self) -> None:
+        if self._state:
+            shown = workflow.info().typed_search_attributes
+            name, status = self._state.terms.name, self._state.status
+            if (shown.get(_NAME), shown.get(_STATE)) != (name, status):
+                workflow.upsert_search_attributes([_NAME.value_set(name), _STATE.value_set(status)])
+
+    @property
+    def _seq(self) -> int:
+        return self._state.seq if self._state else 0
+
+    def _take_note(self) -> None:
+        self._news = True
+
+    def _on_signal(self, *payloads: object) -> None:
+        # One with a forged payload never gets here: it cannot be decoded, and is dropped.
+        if payloads:
+            self._take_note()
+        else:
+            workflow.logger.warning("dropped a signal that did not come through the API")
+
+    def _on_unknown_signal(self, name: str, _payloads: Sequence[RawValue]) -> None:
+        workflow.logger.warning("dropped the unknown signal %r", name[:100])

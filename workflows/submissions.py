@@ -1,0 +1,69 @@
+"""Hands runs to their regions, beside the schedule's loop, so an empty region blocks nothing."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from tickbook.core.runs import Attempt
+from tickbook.core.state import State
+from tickbook.temporal.messages import Fetched, Submitted, region_queue
+from workflows.calls import UNTIL_IT_WORKS, call_locally
+
+T = TypeVar("T")
+
+_SILENCE = timedelta(seconds=5)
+"""After this without a word, an activity's worker is taken for dead and another is asked."""
+
+
+class Submissions:
+    def __init__(self, on_failed_start: Callable[[], None]) -> None:
+        self._on_failed_start = on_failed_start
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def in_flight(self) -> bool:
+        return any(not task.done() for task in self._tasks.values())
+
+    def follow(self, state: State | None, offered: Sequence[Attempt]) -> None:
+        """Submit what is on offer, and give up on what has ended. Submitting twice is harmless."""
+        for run_id, task in list(self._tasks.items()):
+            if task.done() or state is None or run_id not in state.active:
+                self._tasks.pop(run_id).cancel()
+        for run in offered:
+            if run.id not in self._tasks:
+                self._tasks[run.id] = asyncio.create_task(self._submit(run))
+
+    async def _submit(self, run: Attempt) -> None:
+        with suppress(ActivityError):  # They are retried for ever, so this is a cancellation.
+            if (await self._fetch(run)).failure:
+                self._on_failed_start()
+            else:
+                summary = f"{run.id} {run.window or ''}"
+                await _in_region("submit_compute", run, Submitted, summary, _SILENCE)
+
+    async def _fetch(self, run: Attempt) -> Fetched:
+        # Any worker can reach the store, which saves a task. S3 may answer only in the region.
+        if run.job.reads_s3:
+            return await _in_region(
+                "fetch_script", run, Fetched, run.job.script, timedelta(hours=1)
+            )
+        return await call_locally("fetch_script", run, Fetched, run.job.script)
+
+
+async def _in_region(name: str, run: Attempt, result: type[T], summary: str, limit: timedelta) -> T:
+    answer: T = await workflow.execute_activity(
+        name,
+        run,
+        result_type=result,
+        task_queue=region_queue(run.job.region),
+        start_to_close_timeout=limit,
+        heartbeat_timeout=_SILENCE if limit > _SILENCE else None,
+        retry_policy=UNTIL_IT_WORKS,
+        summary=summary,
+    )
+    return answer
