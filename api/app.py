@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from api import health, problems
+from api.console import links
 from api.guard import Guard
 from api.models.replies import CommandStatus
 from api.session import Backend
@@ -24,7 +25,7 @@ from api.v1 import (
 )
 
 _V1 = (schedules, journal, recovery, runs, receipts, scripts, modules, workflows)
-_TEAM = (members, identities, credits)
+_TEAM = (members, identities, credits, links)
 _ANY_ROUTE: dict[int | str, dict[str, Any]] = {
     202: {"model": CommandStatus, "description": "A command is stored, but not yet answered"},
     "4XX": {"model": problems.Problem, "description": "An RFC 9457 problem"},
