@@ -7,11 +7,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 from temporalio.service import RPCError
 
+from api import metrics
 from api.session import Backend
 from tickbook.store import runners
 from tickbook.store.database import UNAVAILABLE
 
 router = APIRouter(tags=["health"])
+router.include_router(metrics.router)
 
 _PATIENCE_SECONDS = 2
 

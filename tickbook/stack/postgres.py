@@ -11,6 +11,7 @@ from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import psutil
 
@@ -23,6 +24,7 @@ from tickbook.stack.supervisor import Part
 
 NAME = "postgres"
 ROLE = "tickbook"
+DATABASE = "postgres"
 PORT = 5432
 SOCKET_FILE = f".s.PGSQL.{PORT}"
 MAX_SOCKET_PATH_BYTES = 103  # On macOS; Linux allows 107.
@@ -55,7 +57,7 @@ class Postgres:
         if not self._data.exists():
             write_private(self._password_file, secrets.token_hex(32))
         password = self._password_file.read_text()
-        self.url = f"postgresql://{ROLE}:{password}@/postgres?host={socket_folder}&port={PORT}"
+        self.url = f"postgresql://{ROLE}:{password}@/{DATABASE}?host={socket_folder}&port={PORT}"
         # SIGINT is the fast shutdown, which does not wait for clients to leave.
         self.part = Part(NAME, self.launch, signal.SIGINT, grace_seconds=20)
 
@@ -120,6 +122,18 @@ class Postgres:
             cwd=self._folder,
             logged=True,
         )
+
+
+def client_environment(url: str) -> dict[str, str]:
+    """Aims `pg_dump` and its kin at an embedded server. Others could read a password in argv."""
+    parts = urlsplit(url)
+    return environment_without("PG") | {
+        "PGHOST": parse_qs(parts.query)["host"][0],
+        "PGPORT": str(PORT),
+        "PGUSER": ROLE,
+        "PGPASSWORD": parts.password or "",
+        "PGDATABASE": DATABASE,
+    }
 
 
 def without_root() -> list[str]:

@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import json
 import os
+import shutil
 import signal
 import subprocess
 from asyncio.subprocess import Process
@@ -15,6 +16,7 @@ import psutil
 
 from tickbook.core.errors import Conflict, Invalid
 from tickbook.home import Home, write_private
+from tickbook.stack import swap
 from tickbook.stack.tools import Tool
 
 LOG_ROTATION_BYTES = 16 * 2**20
@@ -48,10 +50,12 @@ class Processes:
                     code="already_running",
                 ) from None
             await self._clear_leftovers()
+            await self._settle_restore()
             try:
                 yield
             finally:
                 await self._clear_leftovers()
+                await self._settle_restore()
 
     def log_file(self, name: str) -> Path:
         return self.home.path / "logs" / f"{name}.log"
@@ -132,6 +136,15 @@ class Processes:
                     leftovers.append(process)
         await kill(leftovers)
         self._record_file.unlink()
+
+    async def _settle_restore(self) -> None:
+        """Finish a restore that was committed, and discard one that was not."""
+        swap.finish(self.home)
+        draft = swap.draft_of(self.home)
+        if draft.path.exists():
+            await Processes(draft)._clear_leftovers()
+            # A killed database's backends may still be removing files of their own.
+            shutil.rmtree(draft.path, ignore_errors=True)
 
     def _rotated_log(self, name: str) -> Path:
         log = self.log_file(name)
