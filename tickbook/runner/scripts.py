@@ -21,7 +21,7 @@ from tickbook.store import catalog
 from tickbook.store.database import Pool, persistently
 
 if TYPE_CHECKING:
-    from obstore.store import S3Store
+    from obstore.store import S3Config, S3Store
 
 _KEPT_SECONDS = 2 * 3600
 
@@ -119,7 +119,7 @@ def _touch(cached: Cached) -> bool:
 
 @lru_cache(maxsize=256)
 def _bucket(storage: Storage, bucket: str) -> "S3Store":
-    from obstore.store import S3Config, S3Store
+    from obstore.store import S3Store
 
     # With neither keys nor an unsigned mode, obstore would ask a metadata service.
     config: S3Config = {"region": storage.region or "us-east-1", "skip_signature": True}
