@@ -20,7 +20,7 @@ from tickbook.home import Home
 from tickbook.runner.keeper import end_keeper
 from tickbook.stack.processes import Processes
 
-UP = [sys.executable, "-m", "tickbook.stack"]
+UP = [sys.executable, "-m", "tickbook", "up"]
 DEFAULTS = {"TICKBOOK_MIN_INTERVAL": "1", "TICKBOOK_MAX_SCHEDULES": "1000"}
 FIRST_START_SECONDS = 150  # It may have to install the servers.
 

@@ -1,0 +1,165 @@
+"""The fields of schedules, saved workflows and direct runs, as options."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from tickbook.cli.client import Client, given
+from tickbook.cli.exits import Misused
+from tickbook.cli.options import json_object, own_zone
+from tickbook.cli.output import Json, note
+from tickbook.cli.uploads import script_named
+
+Unset = Annotated[
+    list[str] | None, Parameter(help="A field to give its default again. May be repeated.")
+]
+
+_OF_DEFINITION = ("script", "main_class", "sha256", "command", "deliver", "deliver_args")
+
+
+@Parameter(name="*", group="Timing")
+@dataclass(kw_only=True)
+class Timing:
+    cron: str | None = None
+    """Five fields in quotes, or a shortcut such as @daily."""
+    interval: str | None = None
+    """Elapsed time between ticks, such as 90m or 1d."""
+    start_at: str | None = None
+    """An interval's first tick. With no offset it is read in the time zone."""
+    timezone: str | None = None
+    """An IANA name. The default is UTC."""
+
+
+@Parameter(name="*", group="What runs")
+@dataclass(kw_only=True)
+class Inputs:
+    script: Annotated[str | None, Parameter(alias="--uri")] = None
+    """A local file to upload, or an s3:// or store:// URI."""
+    main_class: str | None = None
+    """For a .jar."""
+    sha256: str | None = None
+    """Refuse to start a script with any other content."""
+    command: str | None = None
+    """A module's command, in place of a script."""
+    deliver: str | None = None
+    """The script, a file or a URI, that gets an incremental command's new items."""
+    deliver_args: Annotated[
+        list[str] | None, Parameter(name="--deliver-arg", allow_leading_hyphen=True)
+    ] = None
+    """One argument for the deliver script. May be repeated."""
+    args: Annotated[list[str] | None, Parameter(name="--arg", allow_leading_hyphen=True)] = None
+    """One argument for the script. May be repeated."""
+    input: str | None = None
+    """A JSON object, or @FILE."""
+    runtime: str | None = None
+    """One of the operator's profiles."""
+    timeout_seconds: int | None = None
+    """The default is an hour."""
+    dependencies: Annotated[list[str] | None, Parameter(name="--dependency")] = None
+    """A PyPI requirement. May be repeated."""
+
+
+@Parameter(name="*", group="What runs")
+@dataclass(kw_only=True)
+class Work(Inputs):
+    workflow: str | None = None
+    """A saved workflow, in place of a script."""
+    max_cost_micros: int | None = None
+    """Each run's budget."""
+    run_as: str | None = None
+    """A service identity, or `me`."""
+    region: str | None = None
+    """Whose workers run it."""
+
+
+@Parameter(name="*", group="Policies")
+@dataclass(kw_only=True)
+class Policies:
+    skip_if_running: Annotated[bool | None, Parameter(negative="--no-skip-if-running")] = None
+    """Skip a tick while the last run is active, as is the default."""
+    catch_up: Literal["latest", "all", "none"] | None = None
+    """Which overdue ticks run after an outage. The default is the latest."""
+    delay_seconds: int | None = None
+    """Start each run this long after its window closes."""
+    retries: int | None = None
+    """Further attempts after a failure."""
+    retry_backoff_seconds: int | None = None
+    """The wait before the first retry."""
+    auto_recover: Annotated[bool | None, Parameter(negative="--no-auto-recover")] = None
+    """Rerun skips, misses and gaps unasked."""
+    pause_after_failures: int | None = None
+    """Pause after this many failed runs in a row."""
+    notify: list[str] | None = None
+    """A mail address. May be repeated."""
+
+
+def body_of(
+    *groups: Timing | Inputs | Policies | None,
+    current: Json | None = None,
+    unset: Sequence[str] | None = None,
+) -> Json:
+    """The request. An edit's definition starts from the current one, since it is sent whole."""
+    body = given({f.name: getattr(g, f.name) for g in groups if g for f in fields(g)})
+    cleared = {name.replace("-", "_") for name in unset or ()}
+    if both := cleared & body.keys():
+        raise Misused(f"{min(both)} is both given and unset")
+    if "input" in body:
+        body["input"] = json_object(body["input"], "--input")
+    changes = {name: body.pop(name) for name in _OF_DEFINITION if name in body}
+    changes |= dict.fromkeys(cleared.intersection(_OF_DEFINITION))
+    if changes:
+        body["definition"] = _definition((current or {}).get("definition") or {}, changes)
+    return body | dict.fromkeys(cleared.difference(_OF_DEFINITION))
+
+
+def _definition(before: Json, changes: Json) -> Json:
+    definition = dict(before)
+    if script := changes.pop("script", None):
+        if before.get("sha256") and "sha256" not in changes:
+            raise Misused("the script is pinned: give the new one's --sha256, or --unset sha256")
+        main_class = before.get("main_class") if script.lower().endswith(".jar") else None
+        definition = {"uri": script_named(script), "main_class": main_class}
+    elif changes.get("command") and "uri" in before:
+        definition = {}
+    if deliver := changes.get("deliver"):
+        args = before.get("deliver", {}).get("args", [])
+        changes["deliver"] = {"uri": script_named(deliver), "args": args}
+    definition |= changes
+    if "deliver_args" in definition:
+        args = definition.pop("deliver_args") or []
+        definition["deliver"] = (definition.get("deliver") or {}) | {"args": args}
+    return given(definition)
+
+
+class ZoneFiller:
+    """A command that starts from today needs a zone: the schedule's own, or else the user's."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._needing: list[tuple[str, str]] | None = None
+
+    def fill(self, body: Json, current: Json | None = None) -> None:
+        definition = body.get("definition")
+        command = definition.get("command") if isinstance(definition, dict) else None
+        use = ("command", command) if command else ("workflow", body.get("workflow"))
+        if use[1] and not body.get("timezone") and use in self._uses_needing_a_zone():
+            body["timezone"] = current["timezone"] if current else own_zone()
+            if not current:
+                note(f"{body['name']} starts from today in your zone, {body['timezone']}.")
+
+    def _uses_needing_a_zone(self) -> list[tuple[str, str]]:
+        if self._needing is None:
+            commands = [
+                command["id"]
+                for module in self._client.all("/modules")
+                for command in module["commands"]
+                if (command["incremental"] or {}).get("initial") == "today"
+            ]
+            self._needing = [("command", command) for command in commands] + [
+                ("workflow", workflow["name"])
+                for workflow in self._client.all("/workflows")
+                if workflow["definition"].get("command") in commands
+            ]
+        return self._needing

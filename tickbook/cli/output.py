@@ -1,0 +1,102 @@
+"""Plain text for people and JSON for programs. Nothing printed here is read as markup."""
+
+import json
+import sys
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+Json = dict[str, Any]
+Columns = Mapping[str, str | Callable[[Json], object]]
+"""By heading: a field's name, or how to derive the cell."""
+
+
+def printable(text: str) -> str:
+    """With escapes spelled out, so that a user's text cannot drive the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def note(*lines: str) -> None:
+    """For what is not the command's result, so that a pipe doesn't get it."""
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, default=_iso))
+
+
+def report(reply: Json, as_json: bool, *lines: str) -> None:
+    """The reply for a program. For a person the lines, or with none each field that is set."""
+    if as_json:
+        print_json(reply)
+    elif lines:
+        say(*lines)
+    else:
+        fields(reply)
+
+
+def fields(reply: Json) -> None:
+    table([[name, value] for name, value in reply.items() if value not in (None, [], {})])
+
+
+def listing(page: Json, as_json: bool, columns: Columns) -> None:
+    if as_json:
+        return print_json(page)
+    if not page["items"]:
+        return note("There are none.")
+    rows = [
+        [item[source] if isinstance(source, str) else source(item) for source in columns.values()]
+        for item in page["items"]
+    ]
+    table([[heading.upper() for heading in columns], *rows])
+    if page["next_cursor"]:
+        note("There are more: raise --limit.")
+    return None
+
+
+def table(rows: Sequence[Sequence[object]], indent: str = "") -> None:
+    cells = [[printable(_cell(value)) for value in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True))
+        print(indent + "  ".join(padded).rstrip())
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
+def span(start: object, end: object) -> str:
+    return f"[{_cell(start)}, {_cell(end) if end else '...'})" if start else "-"
+
+
+def window(item: Json) -> str:
+    """Of a run or a journal entry."""
+    return span(item["window_start"], item["window_end"])
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    return _iso(value) if hasattr(value, "isoformat") else str(value)
+
+
+def _iso(moment: Any) -> str:
+    return str(moment.isoformat()).replace("+00:00", "Z")
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    shown = (c for c in text if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)

@@ -1,0 +1,128 @@
+"""`tickbook run`."""
+
+import json
+import sys
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from tickbook.cli.client import Client, given, segment
+from tickbook.cli.exits import Misused
+from tickbook.cli.fields import Work, body_of
+from tickbook.cli.following import copy, follow, outcome, report_start
+from tickbook.cli.options import DEFAULT_LIMIT, AsJson, End, Limit, Start, Wait
+from tickbook.cli.output import Columns, fields, listing, note, print_json, report, say, window
+from tickbook.cli.uploads import Uploads
+
+app = App(name="run", help="List runs, read what they left, cancel them, or start one directly.")
+
+Run = Annotated[str, Parameter(help="The run's id.")]
+RunState = Literal[
+    "PENDING", "RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "INTERRUPTED"
+]
+
+_COLUMNS: Columns = {
+    "run": "id",
+    "schedule": "schedule_name",
+    "trigger": "trigger",
+    "window": window,
+    "state": "state",
+    "reason": "reason",
+}
+
+
+@app.command(name="list")
+def list_(
+    schedule: str | None = None,
+    *,
+    trigger: Literal["scheduled", "rerun", "manual"] | None = None,
+    state: RunState | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first.
+
+    Parameters
+    ----------
+    schedule
+        Only this schedule's, by name or id.
+    """
+    page = Client.connect().page("/runs", limit, schedule=schedule, trigger=trigger, state=state)
+    listing(page, as_json, _COLUMNS)
+
+
+@app.command
+def show(run: Run, *, as_json: AsJson = False) -> None:
+    """Show a run, and for an incremental one what it did to the position."""
+    found = Client.connect().get(_path(run))
+    if as_json:
+        return print_json(found)
+    block = found.pop("incremental")
+    fields(found)
+    if block:
+        say("", "Incremental")
+        fields(block)
+    return None
+
+
+@app.command
+def logs(
+    run: Run, *, following: Annotated[bool, Parameter(name="--follow", alias="-f")] = False
+) -> None:
+    """Print a run's standard output and error.
+
+    Parameters
+    ----------
+    following
+        Go on until the run ends.
+    """
+    client = Client.connect()
+    if following:
+        note(outcome(follow(client, client.get(_path(run))["id"], sys.stdout)))
+    else:
+        copy(client.stream(f"{_path(run)}/logs"), sys.stdout)
+
+
+@app.command
+def cancel(run: Run, *, as_json: AsJson = False) -> None:
+    """Stop a run and every process that it started."""
+    cancelled = Client.connect().post(f"{_path(run)}/cancel")
+    report(cancelled, as_json, outcome(cancelled))
+
+
+@app.command
+def start(
+    *,
+    work: Work | None = None,
+    window_start: Start = None,
+    window_end: End = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+) -> int:
+    """Run a script, a command or a saved workflow once, outside any schedule."""
+    body = body_of(work) | given({"window_start": window_start, "window_end": window_end})
+    if not body.keys() & {"definition", "workflow"}:
+        raise Misused("name a --script, a --command or a --workflow to run")
+    client = Client.connect()
+    uploads = Uploads(client, "runs")
+    uploads.plan(body)
+    with uploads.around_change():
+        run = client.post("/runs", body)
+    return report_start(client, run, wait, as_json)
+
+
+@app.command
+def output(run: Run) -> None:
+    """Print the JSON that a run wrote to TICKBOOK_OUTPUT_FILE."""
+    copy(Client.connect().stream(f"{_path(run)}/output"), sys.stdout)
+
+
+@app.command
+def items(run: Run, *, limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
+    """List the new items that an incremental run delivered."""
+    page = Client.connect().page(f"{_path(run)}/items", limit)
+    listing(page, as_json, {"item": lambda item: json.dumps(item, ensure_ascii=False)})
+
+
+def _path(run: str) -> str:
+    return f"/runs/{segment(run)}"

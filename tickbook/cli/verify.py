@@ -1,0 +1,145 @@
+"""`tickbook verify`: offline, and in constant memory."""
+
+import codecs
+import sys
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from tickbook.cli.exits import FAILED
+from tickbook.cli.options import STDIN, AsJson, File, read_file
+from tickbook.cli.output import Json, counted, note, print_json, say, span, table
+from tickbook.cli.trust import trusted_keys_file
+from tickbook.core.errors import Invalid
+from tickbook.core.limits import MIB
+from tickbook.core.values import SECOND, iso
+from tickbook.home import Home
+from tickbook.receipts import verify as receipts
+from tickbook.receipts.envelope import NotAuthentic, read_public_keys
+
+_LONGEST_LINE_BYTES = 16 * MIB
+"""Far more than any receipt. A longer line is cut, and so fails."""
+
+
+def verify(
+    file: File,
+    *,
+    key: Path | None = None,
+    against: Path | None = None,
+    require_coverage: bool = False,
+    as_json: AsJson = False,
+) -> int:
+    """Check exported receipts offline, and print what they show to be covered.
+
+    Parameters
+    ----------
+    file
+        From `receipts export`, or - for standard input.
+    key
+        The public keys, as PEM. The default is those that `receipts key` or `up` had you trust.
+    against
+        A checkpoint kept earlier, which shows if the tail was cut off.
+    require_coverage
+        Also fail on a hole, and on an empty journal.
+    """
+    keys = read_public_keys(read_file(key or _pinned_keys()))
+    try:
+        checkpoint = receipts.read_checkpoint(read_file(against), keys) if against else None
+        with sys.stdin.buffer if file == STDIN else file.open("rb") as export:
+            verdict = receipts.verify(_lines(export), keys, checkpoint)
+    except NotAuthentic as fault:
+        if as_json:
+            print_json({"authentic": False, "fault": str(fault)})
+        note(f"tickbook: NOT AUTHENTIC: {fault}")
+        return FAILED
+    found = _findings(verdict) | {"checkpoint_seq": checkpoint.seq if checkpoint else None}
+    if as_json:
+        print_json(found)
+    else:
+        _describe(found)
+    if require_coverage and (lack := _lack_of_coverage(found)):
+        note(f"tickbook: authentic, but not covered: {lack}")
+        return FAILED
+    return 0
+
+
+def _pinned_keys() -> Path:
+    if not (file := trusted_keys_file(Home.locate())).exists():
+        raise Invalid(
+            "is needed, since no key is trusted here yet. Get it from `tickbook receipts key`, or "
+            "from someone you trust: never from whoever sent the export alone",
+            field="--key",
+        )
+    return file
+
+
+def _lines(export: IO[bytes]) -> Iterator[bytes]:
+    for line in iter(partial(export.readline, _LONGEST_LINE_BYTES), b""):
+        yield line.removeprefix(codecs.BOM_UTF8)
+
+
+def _findings(verdict: receipts.Verdict) -> Json:
+    audit, state = verdict.audit, verdict.audit.state
+    assert state
+    return {
+        "authentic": True,
+        "schedule_id": verdict.schedule_id,
+        "name": state.terms.name,
+        "receipts": verdict.receipts,
+        "speaks_until": iso(verdict.speaks_until),
+        "journal": audit.span and dict(audit.span),
+        "entries": audit.entries,
+        "covered_seconds": audit.covered // SECOND,
+        "paused_seconds": audit.excluded // SECOND,
+        "holes": [
+            {"start": h.start, "end": h.end, "entries": h.entries, "state": h.state}
+            | {"reason": h.reason}
+            for h in audit.holes
+        ],
+        "open": [dict(window) for window in audit.unfinished],
+        "watermark": state.position and iso(state.position.watermark),
+    }
+
+
+def _describe(found: Json) -> None:
+    chain = f"{counted(found['receipts'], 'receipt')} of {found['name']} ({found['schedule_id']})"
+    say(f"Authentic: {chain}, signed and in one unbroken chain.")
+    rows: list[list[object]] = [["Journal", "empty"]]
+    if journal := found["journal"]:
+        entries = counted(found["entries"], "entry", "entries")
+        rows = [
+            ["Journal", f"{span(**journal)}, {entries}"],
+            ["Covered", f"{_length(found)} of {journal['end'] - journal['start']}"],
+        ]
+    if found["paused_seconds"]:
+        rows.append(["Paused", timedelta(seconds=found["paused_seconds"])])
+    rows += [["Hole", _hole_in_words(hole)] for hole in found["holes"]] or [["Holes", "none"]]
+    rows += [["Open", f"{span(**window)}, whose run had not ended"] for window in found["open"]]
+    if found["watermark"]:
+        rows.append(["Watermark", f"{found['watermark']}; each move starts where the last ended"])
+    table(rows, indent="  ")
+    if seq := found["checkpoint_seq"]:
+        tail = f"It agrees with the checkpoint, which saw {counted(seq, 'receipt')}."
+    else:
+        tail = "Only a checkpoint (--against) can show whether later receipts were cut off."
+    say(f"The export speaks up to {found['speaks_until']}.", tail)
+
+
+def _length(found: Json) -> timedelta:
+    return timedelta(seconds=found["covered_seconds"])
+
+
+def _hole_in_words(hole: Json) -> str:
+    entries = counted(hole["entries"], "entry", "entries")
+    reason = f": {hole['reason']}" if hole["reason"] else ""
+    return f"{span(hole['start'], hole['end'])}, {entries} {hole['state']}{reason}"
+
+
+def _lack_of_coverage(found: Json) -> str | None:
+    if holes := sum(hole["entries"] for hole in found["holes"]):
+        return f"{counted(holes, 'entry needs', 'entries need')} recovery"
+    if not found["journal"]:
+        return "the journal is empty"
+    return None if found["covered_seconds"] else "no window has been processed yet"
