@@ -55,8 +55,12 @@ def page_of(
 def page_from_all(
     everything: Sequence[Source], limit: int, cursor: str | None, show: Callable[[Source], Item]
 ) -> Page[Item]:
-    """For the short lists, which are read whole."""
-    rest = list(enumerate(everything, start=1))[place_in(cursor, Number) or 0 :]
+    """For the short lists, which are read whole.
+
+    The cursor counts the older items, so adding one, or deleting one already read, moves nothing.
+    """
+    left = place_in(cursor, Number)
+    rest = list(enumerate(reversed(everything)))[:left][::-1]
     return page_of(rest, limit, lambda numbered: show(numbered[1]), lambda numbered: numbered[0])
 
 

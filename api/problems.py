@@ -117,6 +117,8 @@ def install(app: FastAPI) -> None:
         if isinstance(cause, RecursionError):
             depth = f"is past the limit of {limits.INPUT_DEPTH} levels deep"
             return refusal(errors.TooLarge(depth, field="input"))
+        if isinstance(cause, ValueError):
+            return refusal(errors.Invalid(f"is not JSON: {str(cause)[:200]}", field="body"))
         code = HTTPStatus(error.status_code).name.lower()
         return problem(error.status_code, code, error.detail, error.headers)
 

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+from api.bounded import check_in_time
 from api.models.fields import check_document
 from api.models.specs import (
     Definition,
@@ -16,6 +18,7 @@ from api.models.specs import (
 )
 from api.session import Session
 from tickbook.core import manifest
+from tickbook.core.cron import parse_cron
 from tickbook.core.errors import Conflict, Forbidden, Invalid
 from tickbook.core.position import first_watermark
 from tickbook.core.quoting import brief
@@ -93,10 +96,11 @@ class Resolver:
             defaults, version = WorkflowSpec(), None
         inputs = _overridden(defaults, work)
         if defaults.input_schema is not None:
-            check_against(defaults.input_schema, inputs.input, "input")
+            fits = partial(check_against, defaults.input_schema, inputs.input, "input")
+            await check_in_time(fits, "input")
         command = await self.check(inputs)
         if command:
-            manifest.check_input(command, inputs.input)
+            await check_in_time(partial(manifest.check_input, command, inputs.input), "input")
         recipe = _recipe(inputs).model_copy(
             update={"workflow": work.workflow, "workflow_sha256": version}
         )
@@ -137,10 +141,11 @@ class Resolver:
         return command
 
     def _timing(self, spec: ScheduleSpec, before: Saved | None) -> Timing:
-        """A timing that is already saved stays allowed if the operator raises the minimum."""
-        timing = timing_of(spec, 1)
-        unchanged = before is not None and before.terms.timing == timing
-        return timing if unchanged else timing_of(spec, self.session.settings.min_interval)
+        """A saved timing stays if it is only respelled, and if the operator raises the minimum."""
+        saved = before.terms.timing if before else None
+        if saved and _meaning(saved) == _meaning(timing_of(spec, 1)):
+            return saved
+        return timing_of(spec, self.session.settings.min_interval)
 
     def _check_schedulable(
         self, command: manifest.Command, spec: ScheduleSpec, timing: Timing, policy: Policy
@@ -162,6 +167,8 @@ class Resolver:
         identity = await identities.find(self.sql, self.org_id, wanted)
         if identity is None:
             raise Invalid(f"no identity {brief(wanted)}", field="run_as")
+        if identity["disabled"] and not (before and before.run_as == identity["id"]):
+            raise Invalid(f"the identity {identity['name']} is disabled", field="run_as")
         if identity["role"] and identity["id"] != caller.id:
             if before is None or before.run_as != identity["id"]:
                 rule = "must be yourself or a service identity, never another person"
@@ -201,6 +208,13 @@ class Resolver:
             raise Invalid(rule, field="timezone")
         watermark = first_watermark(incremental, await now(self.sql), spec.timezone or "UTC")
         return tracks, PositionChange(watermark=watermark, clear_ids=True)
+
+
+def _meaning(timing: Timing) -> object:
+    """The same for `0 9 * * MON-FRI` and `0 9 * * 1-5`."""
+    if timing.cron is None or timing.interval_seconds:
+        return timing
+    return replace(parse_cron(timing.cron), text=""), timing.timezone
 
 
 def _overridden(defaults: WorkflowSpec, work: Work) -> Inputs:

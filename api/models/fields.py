@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    model_validator,
 )
 from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
@@ -26,6 +27,7 @@ from tickbook.core.zones import YEARS
 
 _S3_URI = re.compile(r"s3://[A-Za-z0-9][A-Za-z0-9._-]{1,254}/(.+)", re.DOTALL)
 _ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/^_`{|}~=-]{1,64}@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
+_MOST_FIELDS = 100
 
 
 class Body(BaseModel):
@@ -38,6 +40,14 @@ class Body(BaseModel):
             validation_alias=lambda name: AliasChoices(name.rstrip("_"), to_camel(name), name)
         ),
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_fields(cls, given: object) -> object:
+        """Like `fail_fast` on a list: an error for each of a million faults would fill memory."""
+        if isinstance(given, dict) and len(given) > _MOST_FIELDS:
+            raise ValueError(f"has {len(given)} fields, and no request has so many")
+        return given
 
 
 def _too_large(limit: str) -> PydanticCustomError:
@@ -133,7 +143,7 @@ Name = Annotated[str, Field(max_length=200), AfterValidator(_name)]
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._-]{0,199}$")]
 Uri = Annotated[str, Field(max_length=1024), AfterValidator(_uri)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
-Args = Annotated[list[str], AfterValidator(_args)]
+Args = Annotated[list[str], Field(fail_fast=True), AfterValidator(_args)]
 Document = Annotated[dict[str, Any], AfterValidator(check_document)]
 Dependency = Annotated[str, Field(max_length=1000), AfterValidator(_requirement)]
 Address = Annotated[str, AfterValidator(_address)]

@@ -103,7 +103,7 @@ class ScheduleEdit(ScheduleSpec):
 
 
 class Application(Body):
-    schedules: Annotated[list[NewSchedule], Field(max_length=20_000)]
+    schedules: Annotated[list[NewSchedule], Field(max_length=20_000, fail_fast=True)]
     prune: bool = False
     dry_run: bool = False
     position: PositionChoice | None = None

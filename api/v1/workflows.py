@@ -2,11 +2,13 @@
 
 import json
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from api.bounded import check_in_time
 from api.dispatch import announce
 from api.editing import Editor, Edits, patched
 from api.models.specs import NewWorkflow, PositionChoice, WorkflowEdit, WorkflowSpec
@@ -105,7 +107,9 @@ async def _save(
     if spec.definition is None:
         raise Invalid("is required", field="definition")
     if spec.input_schema is not None:
-        check_schema(spec.input_schema, "input_schema")
+        await check_in_time(
+            partial(check_schema, spec.input_schema, "input_schema"), "input_schema"
+        )
     await editor.resolver.check(spec)
     await catalog.put_workflow(editor.sql, editor.session.org_id, name, _stored(spec))
     await editor.follow_change_of([f"workflow:{name}"], take_over=take_over, choice=choice)

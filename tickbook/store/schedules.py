@@ -93,10 +93,11 @@ async def insert(
 
 
 async def update(connection: Connection, schedule_id: str, saved: Saved) -> None:
+    """The same settings in another spelling are kept, but are no new version."""
     try:
         await connection.execute(
             """UPDATE schedules SET name = $2, run_as = $3, spec = $4, terms = $5, uses = $6,
-                   tracks = $7, notify = $8, version = version + 1
+                   tracks = $7, notify = $8, version = version + (terms <> $5)::int
                WHERE id = $1""",
             *_columns(schedule_id, saved),
         )
