@@ -146,14 +146,20 @@ async def list_keys(
 @router.delete("/keys/{key}")
 async def revoke_key(session: Authenticated, key: str) -> Key:
     """Anyone revokes their own. An admin revokes others' too, but only an owner an owner's."""
-    for row in await identities.keys(session.pool, session.org_id, key):
-        if row["identity_id"] != session.caller.id:
-            _require_rank_over(
-                session, await _find_member(session, session.pool, row["identity_id"])
-            )
-        await identities.revoke_key(session.pool, key)
-        return _key((await identities.keys(session.pool, session.org_id, key))[0])
-    raise NotFound(f"no key {brief(key)}")
+    async with transaction(session.pool) as connection:
+        await session.lock_settings(connection)
+        keys = {row["id"]: row for row in await identities.keys(connection, session.org_id)}
+        if key not in keys:
+            raise NotFound(f"no key {brief(key)}")
+        holder = keys[key]["identity_id"]
+        live = [
+            k["id"] for k in keys.values() if k["identity_id"] == holder and not k["revoked_at"]
+        ]
+        if holder != session.caller.id:
+            _require_rank_over(session, await _find_member(session, connection, holder))
+        elif session.caller.role == "owner" and live == [key]:
+            raise Conflict("an owner keeps one key; create another first", code="last_key")
+        return _key(await identities.revoke_key(connection, key))
 
 
 @router.post("/organizations", status_code=201)
@@ -213,7 +219,7 @@ async def _member_to_change(
         if not any(other["role"] == "owner" for other in others):
             raise Conflict("an organization needs an owner", code="last_owner")
         if row["operator"]:
-            raise Forbidden("the service's operator stays an owner; revoke their keys instead")
+            raise Forbidden("the service's operator stays an owner")
     return row
 
 

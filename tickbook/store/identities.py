@@ -115,19 +115,18 @@ async def issue_key(sql: Sql, person: Row, name: str) -> tuple[Row, str]:
     return row, token
 
 
-async def keys(sql: Sql, org_id: str, only: str | None = None) -> list[Row]:
+async def keys(sql: Sql, org_id: str) -> list[Row]:
     return await sql.fetch(
-        """SELECT * FROM api_keys WHERE org_id = $1 AND id = coalesce($2, id)
-           ORDER BY created_at DESC""",
-        org_id,
-        only,
+        "SELECT * FROM api_keys WHERE org_id = $1 ORDER BY created_at DESC", org_id
     )
 
 
-async def revoke_key(sql: Sql, key_id: str) -> None:
-    await sql.execute(
-        "UPDATE api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1", key_id
+async def revoke_key(sql: Sql, key_id: str) -> Row:
+    (row,) = await sql.fetch(
+        "UPDATE api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING *",
+        key_id,
     )
+    return row
 
 
 async def caller_with_token(sql: Sql, token: str) -> Row | None:
