@@ -32,5 +32,10 @@ class MailActivities:
             if any(recipient.code < 500 for recipient in refusal.recipients):
                 raise
             log.warning("the mail server refused every address", schedule=schedule_id)
+        except aiosmtplib.SMTPDataError as refusal:
+            if refusal.code < 500:
+                raise
+            # Sending it again would only hold back the notices behind it.
+            log.warning("the mail server refused a notice", schedule=schedule_id, code=refusal.code)
         await outbox.remove(pool, schedule_id, notice["seq"])
         return True

@@ -77,7 +77,8 @@ def compose(settings: Settings, notice: Row, event: Event, checkpoint: Envelope)
         "up to now was later cut off or replaced.",
     ]
     message = EmailMessage()
-    message["Subject"] = f"[Tickbook] {name} {happened}"
+    # `email` decodes whatever looks like an encoded word, and one can hold a line break.
+    message["Subject"] = f"[Tickbook] {name} {happened}".replace("=?", "= ?")
     message["From"] = settings.mail_from
     message["To"] = notice["recipients"]
     message["Date"] = formatdate()
