@@ -22,14 +22,18 @@ from tickbook.runner.folders import remove_tree, remove_unused
 from tickbook.runner.inherited import inherited_environment
 from tickbook.runner.sandbox import Sandbox
 
-_HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+)# ///[ \t]*$", re.MULTILINE)
+_OPENING = re.compile(r"^# /// script[ \t]*\n", re.MULTILINE)
+_BLOCK = re.compile(r"((?:#(?: .*)?\n)*)# ///[ \t]*$", re.MULTILINE)
 _KEPT_SECONDS = 60 * 86400
 
 
 def declared_requirements(script: Path) -> list[str]:
     """The dependencies in a script's PEP 723 header."""
     with script.open(encoding="utf-8-sig", errors="replace") as file:
-        header = _HEADER.search(file.read(MIB))
+        text = file.read(MIB)
+    # In two steps, since one search would take quadratic time over openings that never close.
+    opening = _OPENING.search(text)
+    header = _BLOCK.match(text, opening.end()) if opening else None
     if header is None:
         return []
     try:
