@@ -1,0 +1,3 @@
+from tests.team.cluster import cluster, org
+
+__all__ = ["cluster", "org"]

@@ -1,0 +1,142 @@
+"""Regions, slots, launchers and dependencies."""
+
+import subprocess
+import zipfile
+
+import pytest
+
+from tests.support import wait_for
+from tests.support.client import A_DAY, SELDOM, moment
+from tests.team.cluster import SLOTS, worker_in
+from tests.team.samples import until
+from tickbook.runner.environments import declared_requirements
+from tickbook.runner.failure import StartFailure
+
+JAVA = """
+public class Job {
+    public static void main(String[] args) {
+        System.out.println(args[0] + " " + System.getenv("WBC_WINDOW_START"));
+    }
+}
+"""
+HEADER = '# /// script\n# dependencies = ["beta"]\n# ///\n'
+
+
+def publish(folder, name):
+    with zipfile.ZipFile(folder / f"{name}-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{name}.py", "")
+        info = f"{name}-1.dist-info"
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+
+
+def test_each_run_lands_in_its_own_region_and_waits_while_that_has_no_worker(
+    cluster, org, tmp_path
+):
+    here, there = (org.create("pwd", region=region, **SELDOM) for region in ("local", "east"))
+    early = org.run_now(there)
+    assert org.run(early)["reason"] == "waiting for a worker in region east: there is none"
+    assert org.pause(there)["state"] == "PAUSED"
+    assert org.patch(f"/schedules/{there}", {"region": "local"}, expect=422)["field"] == "region"
+
+    with worker_in(cluster, "east", tmp_path):
+        homes = {early: tmp_path}
+        for _ in range(3):
+            homes |= {org.run_now(here): cluster.home.path, org.run_now(there): tmp_path}
+        for run, home in homes.items():
+            assert org.ended(run, 60)["state"] == "SUCCEEDED"
+            assert org.logs(run).startswith(str(home))
+
+
+def test_a_run_that_no_worker_takes_within_its_timeout_is_a_failed_start(org):
+    run = org.ended(org.start("true", region="nowhere", timeout_seconds=1))
+    assert (run["state"], run["reason"].split(":")[0]) == ("FAILED", "no_worker")
+
+
+def test_runs_wait_for_a_slot_and_the_schedule_with_the_fewest_gets_the_next(org, tmp_path):
+    gate = f"{tmp_path}/$WBC_TASK_RUN_ID"
+    greedy, modest = (org.create(until(gate).replace("'", '"'), **SELDOM) for _ in range(2))
+    by_hand = SLOTS * 3 // 4
+    running = [org.run_now(greedy) for _ in range(by_hand)]
+    wait_for(lambda: len(org.runs(greedy, state="RUNNING")) == by_hand)
+    waiting = [org.run_now(greedy), org.run_now(modest)]
+    try:
+        wait_for(lambda: all("a free slot" in org.run(run)["reason"] for run in waiting))
+        assert org.ended(org.start("true", timeout_seconds=3))["reason"].startswith("no_slot")
+        ticking = org.create()
+        org.entries(ticking, state="SUCCEEDED")
+        org.settle(ticking)
+
+        (tmp_path / running[0]).touch()
+        wait_for(lambda: org.run(waiting[1])["state"] == "RUNNING")
+        assert org.run(waiting[0])["state"] == "PENDING"
+    finally:
+        for run in running + waiting:
+            (tmp_path / run).touch()
+    late = org.ended(waiting[0])
+    assert moment(late["started_at"]) > moment(org.ended(waiting[1])["started_at"])
+
+
+def test_a_run_past_its_runtimes_memory_is_stopped(org):
+    hog = "import time; held = b'x' * 200 * 2**20; time.sleep(600)"
+    run = org.ended(org.start(hog, ".py", runtime="small"))
+    assert (run["state"], run["reason"].split(":")[0]) == ("FAILED", "memory")
+
+
+def test_a_jar_runs_by_its_manifest_or_by_a_main_class(api, tmp_path):
+    (tmp_path / "Job.java").write_text(JAVA)
+    subprocess.check_call(["javac", "Job.java"], cwd=tmp_path)
+    for manifest, definition in (("Main-Class: Job\n", {}), ("", {"main_class": "Job"})):
+        with zipfile.ZipFile(tmp_path / "job.jar", "w") as jar:
+            jar.writestr("META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\n{manifest}")
+            jar.write(tmp_path / "Job.class", "Job.class")
+        definition["uri"] = api.script((tmp_path / "job.jar").read_bytes(), ".jar")
+        run = api.post("/runs", {"definition": definition, "args": ["two words"], **A_DAY})["id"]
+        assert api.ended(run)["state"] == "SUCCEEDED"
+        assert api.logs(run) == f"two words {A_DAY['window_start']}\n"
+
+
+def test_dependencies_and_the_header_share_one_cached_environment(cluster, org):
+    publish(cluster.wheels, "alpha")
+    publish(cluster.wheels, "beta")
+    source = HEADER + "import alpha, beta, sys; print(sys.prefix)"
+    first = org.ended(org.start(source, ".py", dependencies=["alpha"]), 60)
+    assert first["state"] == "SUCCEEDED", first["reason"]
+    for wheel in cluster.wheels.iterdir():
+        wheel.unlink()
+    again = org.ended(org.start(source, ".py", dependencies=["beta", "alpha"]))
+    assert org.logs(again["id"]) == org.logs(first["id"])
+
+
+def test_a_script_has_none_of_the_services_packages(org):
+    assert "ModuleNotFoundError" in org.logs(org.ended(org.start("import asyncpg", ".py"))["id"])
+
+
+def test_a_dependency_that_cannot_be_installed_is_a_failed_start_that_names_it(org):
+    run = org.ended(org.start("", ".py", dependencies=["gamma"]), 60)
+    assert run["started_at"] is None
+    assert run["reason"].startswith("dependencies") and "gamma" in run["reason"]
+
+
+@pytest.mark.parametrize(
+    ("text", "requirements"),
+    [
+        pytest.param("#!/usr/bin/env python\n" + HEADER, ["beta"], id="after a shebang"),
+        pytest.param("\ufeff" + HEADER.replace("\n", "\r\n"), ["beta"], id="saved on Windows"),
+        pytest.param(HEADER.replace("\n", " \n").strip(), ["beta"], id="trailing spaces"),
+        pytest.param("# /// script\n" * 80_000, [], id="never closed"),
+    ],
+)
+def test_a_header_is_read_as_people_save_it(tmp_path, text, requirements):
+    (tmp_path / "a.py").write_bytes(text.encode())
+    assert declared_requirements(tmp_path / "a.py") == requirements
+
+
+@pytest.mark.parametrize(
+    "line", ["dependencies = [", 'dependencies = "a"', "dependencies = [1]", 'requires-python="<3"']
+)
+def test_a_header_that_cannot_be_met_is_a_failed_start(tmp_path, line):
+    (tmp_path / "a.py").write_text(f"# /// script\n# {line}\n# ///\n")
+    with pytest.raises(StartFailure, match=r"^dependencies: "):
+        declared_requirements(tmp_path / "a.py")
