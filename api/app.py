@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from api import health, problems
-from api.console import links
+from api.console import links, routes
 from api.guard import Guard
 from api.models.replies import CommandStatus
 from api.session import Backend
@@ -41,4 +41,6 @@ def create_app(backend: Backend) -> FastAPI:
     app.include_router(health.router)
     for part in (*_V1, *_TEAM):
         app.include_router(part.router, prefix="/v1", responses=_ANY_ROUTE)
+    for router in routes.ROUTERS:
+        app.include_router(router)
     return app

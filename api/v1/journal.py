@@ -12,10 +12,13 @@ from api.models.fields import Instant
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_of, place_in
 from api.session import Authenticated, Session
 from tickbook.core.errors import Invalid
+from tickbook.core.journal import EntryKind, EntryState
 from tickbook.core.values import SECOND, Window, ceil_second, floor_second
 from tickbook.store import entries, schedules
 
 router = APIRouter(tags=["journal"])
+
+SegmentStatus = Literal["covered", "hole", "pending", "paused"]
 
 
 @router.get("/schedules/{schedule}/journal")
@@ -23,11 +26,13 @@ async def list_entries(
     session: Authenticated,
     schedule: str,
     needs_recovery: bool | None = None,
+    until: Instant | None = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Page[replies.Entry]:
+    """`until` leaves out the entries that end after it."""
     found = await session.schedule(schedule)
-    until, pause = place_in(cursor, AwareDatetime), views.open_pause(found)
+    until, pause = place_in(cursor, AwareDatetime) or until, views.open_pause(found)
     first = [pause] if pause and not (needs_recovery or until) else []
     rows = await entries.newest(
         session.pool,
@@ -88,19 +93,20 @@ async def segments_of(
     if pause := views.open_pause(found):
         shown.append((pause.window_start, floor_second(found.row["now"]), pause))
     clipped = ((max(start, span.start), min(end, span.end), entry) for start, end, entry in shown)
-    return exact, [
-        replies.Segment(start=start, end=end, status=_status(entry), entry=entry)
-        for start, end, entry in clipped
-        if start < end
-    ]
+    return exact, [_segment(start, end, entry) for start, end, entry in clipped if start < end]
 
 
-def _status(entry: replies.Entry) -> Literal["covered", "hole", "pending", "paused"]:
-    if entry.needs_recovery:
+def status_of(kind: EntryKind, state: EntryState, needs_recovery: bool) -> SegmentStatus:
+    if needs_recovery:
         return "hole"
-    if entry.kind == "paused":
+    if kind == "paused":
         return "paused"
-    return "pending" if entry.state in ("PENDING", "RUNNING") else "covered"
+    return "pending" if state in ("PENDING", "RUNNING") else "covered"
+
+
+def _segment(start: datetime, end: datetime, entry: replies.Entry) -> replies.Segment:
+    status = status_of(entry.kind, entry.state, entry.needs_recovery)
+    return replies.Segment(start=start, end=end, status=status, entry=entry)
 
 
 async def _covered_until(

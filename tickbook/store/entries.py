@@ -5,11 +5,12 @@ from datetime import datetime
 from tickbook.core.values import Window
 from tickbook.store.database import Row, Sql
 
-_SELECT = """
+_OF = """
     SELECT window_start, window_end, kind, epoch, reason, attempts, needs_recovery,
         CASE WHEN claims.start IS NULL THEN state ELSE 'RUNNING' END AS state
     FROM entries LEFT JOIN claims ON claims.run_id = attempts[cardinality(attempts)]
-    WHERE entries.schedule_id = $1 AND claims.ahead IS NOT TRUE"""
+    WHERE entries.schedule_id = {} AND claims.ahead IS NOT TRUE"""
+_SELECT = _OF.format("$1")
 
 
 async def newest(
@@ -24,6 +25,23 @@ async def newest(
         until,
         limit,
     )
+
+
+async def newest_of_each(sql: Sql, schedule_ids: list[str], limit: int) -> list[Row]:
+    """The last few of several journals, oldest first."""
+    return await sql.fetch(
+        f"""SELECT journal.id, kind, state, needs_recovery FROM unnest($1::text[]) AS journal (id),
+            LATERAL ({_OF.format("journal.id")} ORDER BY window_end DESC LIMIT $2) AS entry
+            ORDER BY window_end""",
+        schedule_ids,
+        limit,
+    )
+
+
+async def latest_tick(sql: Sql, schedule_id: str) -> Window | None:
+    query = f"{_SELECT} AND kind = 'tick' ORDER BY window_end DESC LIMIT 1"
+    row = await sql.fetchrow(query, schedule_id)
+    return Window(start=row["window_start"], end=row["window_end"]) if row else None
 
 
 async def overlapping(sql: Sql, schedule_id: str, span: Window, limit: int) -> list[Row]:

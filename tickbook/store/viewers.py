@@ -47,7 +47,8 @@ async def zone_of(sql: Sql, identity_id: str) -> str | None:
 
 async def set_zone(sql: Sql, identity_id: str, name: str) -> None:
     await sql.execute(
-        "INSERT INTO viewer_zones VALUES ($1, $2) ON CONFLICT (identity_id) DO UPDATE SET zone = $2",
+        """INSERT INTO viewer_zones VALUES ($1, $2)
+           ON CONFLICT (identity_id) DO UPDATE SET zone = $2""",
         identity_id,
         name,
     )

@@ -1,0 +1,128 @@
+"""The geometry of the timeline and the charts. Places and sizes are percentages."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from api.console import wording
+from api.models.replies import Coverage, Run, Segment
+from tickbook.core.values import SECOND
+from tickbook.core.zones import DAY
+
+_MOST_LABELS = 8
+_STEPS = [
+    *(timedelta(seconds=n) for n in (1, 2, 5, 10, 15, 30)),
+    *(timedelta(minutes=n) for n in (1, 2, 5, 10, 15, 30)),
+    *(timedelta(hours=n) for n in (1, 2, 3, 6, 12)),
+    *(timedelta(days=n) for n in (1, 2, 7, 14)),
+]
+_ROOM_FOR_A_LABEL = 9
+
+
+class Block(NamedTuple):
+    x: float
+    width: float
+    segment: Segment
+
+
+class Mark(NamedTuple):
+    x: float
+    text: str
+
+
+class Timeline(NamedTuple):
+    blocks: list[Block]
+    epochs: list[Mark]
+    axis: list[Mark]
+
+
+class Chart(NamedTuple):
+    title: str
+    points: list[tuple[Run, float]]
+    """Oldest first."""
+    show: Callable[[float], str]
+
+    @property
+    def highest(self) -> float:
+        return max(value for _, value in self.points)
+
+    @property
+    def median(self) -> float:
+        return sorted(value for _, value in self.points)[len(self.points) // 2]
+
+
+def timeline(coverage: Coverage, zone: ZoneInfo) -> Timeline:
+    def place(moment: datetime) -> float:
+        return round(100 * (moment - coverage.from_) / (coverage.to - coverage.from_), 3)
+
+    segments = coverage.segments if coverage.exact else _merged(coverage.segments)
+    blocks = [Block(place(s.start), round(place(s.end) - place(s.start), 3), s) for s in segments]
+    changes = [
+        Mark(place(after.start), f"Epoch {after.entry.epoch}")
+        for before, after in pairwise(coverage.segments)
+        if before.entry.epoch != after.entry.epoch
+    ]
+    epochs = [
+        mark if following.x - mark.x > _ROOM_FOR_A_LABEL else Mark(mark.x, "")
+        for mark, following in pairwise([*changes, Mark(float("inf"), "")])
+    ]
+    labels = (Mark(place(at), text) for at, text in _round_times(coverage.from_, coverage.to, zone))
+    # Holes are drawn last, so that the thinnest is not painted over.
+    blocks.sort(key=lambda block: block.segment.status == "hole")
+    return Timeline(blocks, epochs, [mark for mark in labels if 3 < mark.x < 97])
+
+
+def charts(runs: Sequence[Run], *, incremental: bool) -> list[Chart]:
+    """Of runs listed newest first."""
+    ran = [(r, r.started_at, r.ended_at) for r in reversed(runs) if r.started_at and r.ended_at]
+    time = wording.length_of_time
+    drawn = [
+        Chart("Duration", [(r, (end - start) / SECOND) for r, start, end in ran], time),
+        Chart("Start lag", [(r, max(0, (start - r.due_at) / SECOND)) for r, start, _ in ran], time),
+        Chart("Cost", [(r, r.cost_micros) for r, _, _ in ran], wording.credits),
+    ]
+    if incremental:
+        behind = [
+            (run, max(0, (end - run.incremental.watermark_after) / SECOND))
+            for run, _, end in ran
+            if run.incremental
+        ]
+        drawn.append(Chart("Watermark behind", behind, time))
+    return [chart for chart in drawn if chart.points]
+
+
+def _merged(slices: list[Segment]) -> list[Segment]:
+    """Slices are no entries, so the edges between like ones would mean nothing."""
+    merged: list[Segment] = []
+    for piece in slices:
+        last = merged[-1] if merged else None
+        if last and last.status == piece.status and (last.entry == piece.entry or _plain(piece)):
+            merged[-1] = last.model_copy(update={"end": piece.end})
+        else:
+            merged.append(piece)
+    return merged
+
+
+def _plain(segment: Segment) -> bool:
+    return segment.status == "covered"
+
+
+def _round_times(start: datetime, end: datetime, zone: ZoneInfo) -> Iterator[tuple[datetime, str]]:
+    first, last = start.astimezone(zone), end.astimezone(zone)
+    step = next((step for step in _STEPS if (end - start) / step <= _MOST_LABELS), None)
+    if step is None:
+        months = range(first.year * 12 + first.month - 1, last.year * 12 + last.month)
+        for month in months[:: len(months) // _MOST_LABELS + 1]:
+            wall = datetime(month // 12, month % 12 + 1, 1, tzinfo=zone)
+            yield wall.astimezone(UTC), f"{wall:%b %Y}"
+        return
+    midnight = first.replace(hour=0, minute=0, second=0)
+    wall = midnight + (first - midnight) // step * step
+    while wall <= last:
+        local = wall.astimezone(UTC).astimezone(zone)  # It moves a time that the clocks skip.
+        clock = f"{local:%H:%M:%S}" if step < 60 * SECOND else f"{local:%H:%M}"
+        is_day = step >= DAY or clock == "00:00"
+        yield wall.astimezone(UTC), f"{local:%b} {local.day}" if is_day else clock
+        wall += step

@@ -1,0 +1,170 @@
+"""Creating and editing a schedule, with what will happen shown before it is saved."""
+
+import hashlib
+import re
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import Response
+from pydantic import ValidationError
+
+from api.console.gate import Admin, Posted, console_router
+from api.console.settings import EVERYTHING
+from api.console.spec_form import changes_in, fields_of, read_spec
+from api.console.timing_form import EVEN_STEPS, read_timing
+from api.console.visit import Done, Form, Visit
+from api.console.wording import Clock
+from api.dispatch import refuse_archived
+from api.editing import spec_of
+from api.guard import JSON_BYTES
+from api.models.fields import check_script_key
+from api.models.specs import NewSchedule, ScheduleEdit, ScheduleSpec, TimingSpec
+from api.problems import fault_in
+from api.resolving import timing_of
+from api.v1 import identities, modules, schedules, scripts, workflows
+from tickbook.core import preview, zones
+from tickbook.core.errors import Invalid, Stale, TickbookError
+from tickbook.core.limits import MIB
+from tickbook.core.recipe import STORE_SCHEME
+from tickbook.core.terms import Policy
+from tickbook.store.schedules import Schedule
+
+router = console_router()
+
+UPLOAD_BYTES = JSON_BYTES - MIB
+"""What is left of a request's limit beside the other fields."""
+
+_NOT_YET_UPLOADED = f"{STORE_SCHEME}upload.jar"
+
+
+@router.get("/schedules/new")
+async def show_new(visit: Admin) -> Response:
+    return await _editor(visit, ScheduleSpec(timezone=visit.zone.key), None)
+
+
+@router.post("/schedules/new")
+async def create(visit: Admin, form: Posted) -> Done:
+    upload, defaults = await _Upload.of(form), Policy().model_dump()
+    given = read_spec(form, upload.uri if upload else None)
+    chosen = {name: value for name, value in given.items() if value != defaults.get(name)}
+    new = NewSchedule.model_validate(
+        {name: value for name, value in chosen.items() if value is not None}
+        | {"paused": bool(form["paused"])}
+    )
+    if upload:
+        await upload.store(visit)
+    created = await schedules.create_schedule(visit.session, new)
+    return Done(notice="Created.", location=f"/schedules/{created.id}")
+
+
+@router.post("/schedules/new/preview")
+async def preview_new(visit: Admin, form: Posted) -> Response:
+    return visit.page("preview", **_next_times(visit, form, None))
+
+
+@router.get("/schedules/{schedule}/edit")
+async def show_edit(visit: Admin, schedule: str) -> Response:
+    found = await visit.session.schedule(schedule)
+    refuse_archived(found)
+    return await _editor(visit, spec_of(found), found)
+
+
+@router.post("/schedules/{schedule}/edit")
+async def edit(visit: Admin, schedule: str, form: Posted) -> Done:
+    found, upload = await visit.session.schedule(schedule), await _Upload.of(form)
+    patch = _patch(visit, form, found, upload.uri if upload else None)
+    if upload:
+        await upload.store(visit)
+    edited = await schedules.edit_schedule(visit.session, found.id, patch, form["version"])
+    notice = "Nothing was changed." if edited.version == found.row["version"] else "Saved."
+    return Done(notice=notice, location=f"/schedules/{found.id}")
+
+
+@router.post("/schedules/{schedule}/edit/preview")
+async def preview_edit(visit: Admin, schedule: str, form: Posted) -> Response:
+    found = await visit.session.schedule(schedule)
+    shown = _next_times(visit, form, found)
+    try:
+        patch = _patch(visit, form, found, _NOT_YET_UPLOADED)
+        shown["change"] = await schedules.preview_edit(visit.session, found.id, patch)
+    except (TickbookError, ValidationError) as error:
+        shown.setdefault("fault", _in_words(error))
+    active = found.journal and found.state and found.state.status == "ACTIVE"
+    gap_from = found.journal.end if found.journal and active else None
+    return visit.page("preview", **shown, state=found.state, gap_from=gap_from)
+
+
+class _Upload:
+    """Stored under its digest, so that it never replaces a script that something else runs."""
+
+    def __init__(self, filename: str, content: bytes) -> None:
+        name = re.sub(r"[^\w.-]+", "-", filename)[-200:]
+        self._content, self._key = content, f"{hashlib.sha256(content).hexdigest()[:16]}/{name}"
+        try:
+            self.uri = STORE_SCHEME + check_script_key(self._key)
+        except ValueError as error:
+            raise Invalid(str(error), field="file") from None
+
+    @classmethod
+    async def of(cls, form: Form) -> "_Upload | None":
+        file = form.file("file") if form["source"] == "upload" else None
+        return cls(file.filename or "", await file.read()) if file else None
+
+    async def store(self, visit: Visit) -> None:
+        async def chunks() -> AsyncIterator[bytes]:
+            yield self._content
+
+        await scripts.store_script(visit.session, self._key, chunks())
+
+
+async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> Response:
+    session, me = visit.session, visit.session.caller
+    installed = (await modules.list_modules(session, EVERYTHING)).items
+    run_as = {me.id: f"{me.name} (you)"} | {
+        identity.id: identity.name
+        for identity in (await identities.list_identities(session, EVERYTHING)).items
+        if identity.id != me.id
+        and (identity.id == spec.run_as or (identity.kind == "service" and not identity.disabled))
+    }
+    return visit.page(
+        "editor",
+        schedule=found and found.row,
+        values=fields_of(spec, visit.clock),
+        steps=EVEN_STEPS,
+        month_days=[*((day, day) for day in range(1, 32)), ("L", "Last day")],
+        zones=zones.zone_names(),
+        scripts=[script.uri for script in (await scripts.list_scripts(session, 1000)).items],
+        workflows=[w.name for w in (await workflows.list_workflows(session, EVERYTHING)).items],
+        commands=[c.id for module in installed for c in module.commands if c.schedulable],
+        runtimes={"": "Not set"} | {name: name for name in session.settings.runtimes},
+        policy=Policy(),
+        identities=run_as,
+        upload_bytes=UPLOAD_BYTES,
+    )
+
+
+def _patch(visit: Visit, form: Form, found: Schedule, uploaded: str | None) -> ScheduleEdit:
+    if form.number("version") != found.row["version"]:
+        raise Stale("the schedule was edited after you opened this page; reload to see that edit")
+    clock = Clock(zones.zone(form["viewer_zone"]), visit.clock.now)
+    changes = changes_in(form, uploaded, fields_of(spec_of(found), clock))
+    if changes.keys() & {"definition", "workflow"}:
+        changes["timezone"] = form.optional("timezone")  # A new command may need it spelled out.
+    return ScheduleEdit.model_validate(changes | {"position": form.optional("position")})
+
+
+def _next_times(visit: Visit, form: Form, found: Schedule | None) -> dict[str, Any]:
+    try:
+        timing = timing_of(TimingSpec(**read_timing(form)), visit.session.settings.min_interval)
+    except (TickbookError, ValidationError) as error:
+        return {"fault": _in_words(error)}
+    state = found.state if found else None
+    anchor = state.anchor if state and state.terms.timing == timing else None
+    return {"timing": timing, "coming": preview.preview(timing, now=visit.clock.now, anchor=anchor)}
+
+
+def _in_words(error: TickbookError | ValidationError) -> str:
+    if isinstance(error, TickbookError):
+        return str(error)
+    fault = fault_in(error.errors()[0])
+    return f"{fault.field}: {fault.message}"

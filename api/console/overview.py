@@ -1,0 +1,58 @@
+"""The list of schedules."""
+
+from collections import defaultdict
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from api import views
+from api.console.gate import Member, console_router
+from api.v1.journal import SegmentStatus, status_of
+from tickbook.store import entries, health, overview, runners
+
+router = console_router()
+
+PAGE_SIZE = 50
+STRIP_ENTRIES = 30
+
+
+@router.get("/")
+@router.get("/schedules")
+async def show_schedules(
+    visit: Member,
+    show: overview.Group = "all",
+    search: str = "",
+    page: Annotated[int, Query(ge=1, le=10**6)] = 1,
+) -> Response:
+    session, offset = visit.session, (page - 1) * PAGE_SIZE
+    overdue = await health.overdue(session.pool, health.OVERDUE_AFTER)
+    found = await overview.listed(
+        session.pool,
+        session.org_id,
+        overdue,
+        group=show,
+        search=search.strip(),
+        offset=offset,
+        limit=PAGE_SIZE + 1,
+    )
+    shown = found[:PAGE_SIZE]
+    strips: defaultdict[str, list[SegmentStatus]] = defaultdict(list)
+    for row in await entries.newest_of_each(session.pool, [s.id for s in shown], STRIP_ENTRIES):
+        strips[row["id"]].append(status_of(row["kind"], row["state"], row["needs_recovery"]))
+    for schedule in shown:
+        if schedule.state and schedule.state.open_pause:
+            strips[schedule.id].append("paused")
+    return visit.page(
+        "schedules",
+        schedules=[views.schedule(session, schedule) for schedule in shown],
+        recovering={s.id for s in shown if s.state and s.state.running_backfill},
+        strips=strips,
+        strip_entries=STRIP_ENTRIES,
+        totals=await overview.totals(session.pool, session.org_id, overdue),
+        overdue=overdue,
+        has_worker=bool(await runners.alive(session.pool)),
+        show=show,
+        search=search,
+        page=page,
+        more=len(found) > PAGE_SIZE,
+    )

@@ -1,0 +1,25 @@
+"""All of the console's routes."""
+
+from mimetypes import guess_type
+
+from fastapi import Response
+
+from api.console import editor, overview, run_now, runs, schedule, settings, sign_in
+from api.console.gate import console_router
+from api.console.rendering import ASSETS
+from tickbook.core.errors import NotFound
+
+_assets = console_router()
+
+
+@_assets.get("/static/{name}")
+async def get_asset(name: str) -> Response:
+    if name not in ASSETS:
+        raise NotFound("no such file")
+    forever = {"Cache-Control": "max-age=31536000, immutable"}  # Its address holds its digest.
+    return Response(ASSETS[name], media_type=guess_type(name)[0], headers=forever)
+
+
+# The editor is first, so that /schedules/new is not taken for a schedule's name.
+_PARTS = (editor, overview, schedule, run_now, runs, settings, sign_in)
+ROUTERS = [*(part.router for part in _PARTS), _assets]

@@ -1,0 +1,100 @@
+"""The list of runs, and one run with its log and receipt."""
+
+import json
+from typing import Annotated, NamedTuple, get_args
+
+from fastapi import Query, Response
+
+from api import views
+from api.console.gate import Admin, Member, console_router
+from api.console.visit import Done
+from api.paging import Cursor
+from api.session import Session
+from api.v1 import receipts, runs
+from tickbook.core.limits import KIB
+from tickbook.core.runs import RunState, Trigger
+from tickbook.receipts.envelope import Envelope, NotAuthentic, read_public_keys
+from tickbook.receipts.payloads import RECEIPT_TYPE
+from tickbook.store import identities, keyring, run_files
+from tickbook.store.database import Row
+
+router = console_router()
+
+_PAGE_SIZE = 50
+_LOG_TAIL_BYTES = 256 * KIB
+
+
+class Seal(NamedTuple):
+    key_id: str
+    fault: str | None
+    text: str
+
+
+@router.get("/runs")
+async def show_runs(
+    visit: Member,
+    schedule: str | None = None,
+    trigger: Trigger | None = None,
+    state: RunState | None = None,
+    cursor: Cursor = None,
+) -> Response:
+    session = visit.session
+    return visit.page(
+        "runs",
+        runs=await runs.list_runs(session, schedule, trigger, state, _PAGE_SIZE, cursor),
+        schedule=(await session.schedule(schedule)).row if schedule else None,
+        triggers=get_args(Trigger),
+        states=get_args(RunState),
+        trigger=trigger,
+        state=state,
+        from_newest=not cursor,
+    )
+
+
+@router.get("/runs/{run}")
+async def show_run(visit: Member, run: str) -> Response:
+    session, row = visit.session, await runs.find_run(visit.session, run)
+    shown = views.run(row)
+    return visit.page(
+        "run",
+        run=shown,
+        identity=await identities.find(session.pool, session.org_id, shown.run_as),
+        seal=await _seal(session, row),
+        log_from=max(0, await run_files.log_length(session.pool, run) - _LOG_TAIL_BYTES),
+        has_output=await run_files.exists(session.pool, run, "output"),
+    )
+
+
+@router.get("/runs/{run}/log")
+async def get_log(
+    visit: Member, run: str, offset: Annotated[int, Query(ge=0, le=2**40)] = 0
+) -> Response:
+    return await runs.get_logs(visit.session, run, offset)
+
+
+@router.get("/runs/{run}/output")
+async def get_output(visit: Member, run: str) -> Response:
+    return await runs.get_output(visit.session, run)
+
+
+@router.get("/runs/{run}/receipt")
+async def get_receipt(visit: Member, run: str) -> receipts.DsseEnvelope:
+    return await receipts.get_run_receipt(visit.session, run)
+
+
+@router.post("/runs/{run}/cancel")
+async def cancel(visit: Admin, run: str) -> Done:
+    ended = (await runs.cancel_run(visit.session, run)).ended_at
+    return Done(notice="The run has ended." if ended else "The run is stopping.")
+
+
+async def _seal(session: Session, row: Row) -> Seal:
+    """Checks the very bytes that the page was made from."""
+    envelope = Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"])
+    keys = read_public_keys((await keyring.public_pem(session.pool)).encode())
+    text = json.dumps(json.loads(envelope.payload), indent=2, ensure_ascii=False)
+    try:
+        envelope.verified_payload(RECEIPT_TYPE, keys)
+    except NotAuthentic as fault:
+        return Seal(envelope.key_id, str(fault), text)
+    return Seal(envelope.key_id, None, text)

@@ -1,0 +1,123 @@
+"""One schedule: its timeline, journal and charts, and what can be done to it."""
+
+from datetime import timedelta
+from typing import Literal
+
+from fastapi import Response
+
+from api import views
+from api.console import drawing
+from api.console.gate import Admin, Member, Posted, console_router
+from api.console.visit import Done
+from api.console.wording import counted
+from api.models.fields import Instant
+from api.models.specs import BackfillRequest, RerunRequest
+from api.paging import Cursor
+from api.session import Session
+from api.v1 import journal, receipts, recovery, schedules
+from api.v1.runs import list_runs
+from tickbook.core.values import Window, ceil_second
+from tickbook.store import entries, runs
+from tickbook.store.schedules import Schedule
+
+router = console_router()
+
+Range = Literal["recent", "1h", "6h", "24h", "7d", "30d", "1y"]
+
+_HOURS: dict[Range, int] = {"1h": 1, "6h": 6, "24h": 24, "7d": 168, "30d": 720, "1y": 8760}
+_RECENT_ENTRIES = 60
+_JOURNAL_PAGE = 20
+_LISTED_APART = 4
+
+
+@router.get("/schedules/{schedule}")
+async def show_schedule(
+    visit: Member,
+    schedule: str,
+    range: Range = "recent",
+    needs_recovery: bool = False,
+    until: Instant | None = None,
+    cursor: Cursor = None,
+) -> Response:
+    session, found = visit.session, await visit.session.schedule(schedule)
+    shown, span = views.schedule(session, found), await _span(session, found, range)
+    coverage = await journal.get_coverage(session, found.id, span.start, span.end)
+    page = await journal.list_entries(
+        session, found.id, needs_recovery or None, until, _JOURNAL_PAGE, cursor
+    )
+    run_ids = [run_id for entry in page.items for run_id in entry.attempts]
+    attempts = await runs.find(session.pool, session.org_id, run_ids)
+    latest = await list_runs(session, found.id, limit=_RECENT_ENTRIES)
+    return visit.page(
+        "schedule",
+        schedule=shown,
+        backfill=found.state and found.state.running_backfill,
+        holes=(await journal.list_entries(session, found.id, True, limit=_LISTED_APART)).items,
+        ranges=["recent", *_HOURS],
+        chosen_range=range,
+        coverage=coverage,
+        timeline=drawing.timeline(coverage, visit.zone),
+        journal=page,
+        attempts={row["id"]: views.run(row) for row in attempts},
+        needs_recovery=needs_recovery,
+        from_newest=not (cursor or until),
+        manual=await list_runs(session, found.id, "manual", limit=_LISTED_APART),
+        charts=drawing.charts(latest.items, incremental=shown.incremental),
+    )
+
+
+@router.get("/schedules/{schedule}/receipts")
+async def download_receipts(visit: Member, schedule: str) -> Response:
+    found = await visit.session.schedule(schedule)
+    export = await receipts.export_receipts(visit.session, found.id)
+    export.headers["Content-Disposition"] = f'attachment; filename="{found.id}.jsonl"'
+    return export
+
+
+@router.post("/schedules/{schedule}/pause")
+async def pause(visit: Admin, schedule: str) -> Done:
+    await schedules.pause_schedule(visit.session, schedule)
+    return Done(notice="Paused. Runs that have started will finish.")
+
+
+@router.post("/schedules/{schedule}/resume")
+async def resume(visit: Admin, schedule: str) -> Done:
+    await schedules.resume_schedule(visit.session, schedule)
+    return Done(notice="Resumed.")
+
+
+@router.post("/schedules/{schedule}/delete")
+async def delete(visit: Admin, schedule: str) -> Done:
+    await schedules.archive_schedule(visit.session, schedule)
+    return Done(notice="Deleted. Its journal and receipts are under Archived.", location="/")
+
+
+@router.post("/schedules/{schedule}/rerun")
+async def rerun(visit: Admin, schedule: str, form: Posted) -> Done:
+    run = await recovery.rerun(visit.session, schedule, RerunRequest(entry=form["entry"]))
+    return Done(notice=f"Attempt {run.attempt} has begun.")
+
+
+@router.post("/schedules/{schedule}/recover")
+async def recover(visit: Admin, schedule: str) -> Done:
+    backfill = await recovery.start_backfill(visit.session, schedule, BackfillRequest())
+    return Done(notice=f"Recovering with {counted(backfill.total, 'run')}.")
+
+
+@router.post("/schedules/{schedule}/recover/stop")
+async def stop_recovering(visit: Admin, schedule: str) -> Done:
+    await recovery.cancel_backfill(visit.session, schedule)
+    return Done(notice="Stopped. Runs that have started will finish.")
+
+
+async def _span(session: Session, found: Schedule, chosen: Range) -> Window:
+    """`recent` fits the last entries, so that it suits ticks a second or a month apart."""
+    now, whole = ceil_second(found.row["now"]), found.journal
+    if chosen != "recent" or whole is None:
+        return Window(start=now - timedelta(hours=_HOURS.get(chosen, 1)), end=now)
+    recent = await entries.newest(
+        session.pool, found.id, needs_recovery=None, until=None, limit=_RECENT_ENTRIES
+    )
+    start = min((row["window_start"] for row in recent), default=whole.start)
+    # A long standstill would squeeze the entries into a sliver.
+    return Window(start=start, end=max(whole.end, min(now, whole.end + (whole.end - start) / 2)))

@@ -1,0 +1,136 @@
+"""A schedule's settings as a form's fields, and back."""
+
+import json
+import re
+import shlex
+from typing import Any
+
+from api.console.timing_form import read_timing, timing_fields
+from api.console.visit import Fields, Form
+from api.console.wording import Clock, credits, read_credits
+from api.models.specs import Definition, ScheduleSpec
+from tickbook.core import limits
+from tickbook.core.errors import Invalid, TooLarge
+from tickbook.core.terms import Policy
+
+_TEXTS = ("name", "runtime", "run_as", "region")
+_NUMBERS = (
+    *("timeout_seconds", "delay_seconds", "retries"),
+    *("retry_backoff_seconds", "pause_after_failures"),
+)
+_SWITCHES = ("skip_if_running", "auto_recover")
+
+
+def fields_of(spec: ScheduleSpec, clock: Clock) -> Fields:
+    policy = Policy().model_dump() | spec.model_dump(exclude_none=True)
+    budget = credits(spec.max_cost_micros).replace(",", "") if spec.max_cost_micros else ""
+    return {
+        **timing_fields(spec, clock),
+        **_definition_fields(spec.definition, spec.workflow),
+        **{name: _text(getattr(spec, name)) for name in (*_TEXTS, *_NUMBERS)},
+        **{name: "on" if policy[name] else "" for name in _SWITCHES},
+        "catch_up": policy["catch_up"],
+        "args": _args_text(spec.args),
+        "input": json.dumps(spec.input, indent=2, ensure_ascii=False) if spec.input else "",
+        "dependencies": "\n".join(spec.dependencies or []),
+        "max_cost_micros": budget,
+        "notify": ", ".join(spec.notify or []),
+    }
+
+
+def read_spec(form: Form, uploaded: str | None) -> dict[str, Any]:
+    """`uploaded` is the URI of the file that came with the form."""
+    budget, source = form["max_cost_micros"], form["source"]
+    return {
+        **read_timing(form),
+        **{name: form.optional(name) for name in _TEXTS},
+        **{name: form.number(name) for name in _NUMBERS},
+        **{name: bool(form[name]) for name in _SWITCHES},
+        "workflow": form["workflow"] if source == "workflow" else None,
+        "definition": _read_definition(form, uploaded),
+        "catch_up": form.optional("catch_up"),
+        "args": None if source == "command" else _read_args(form, "args"),
+        "input": read_json(form["input"], "input") if form["input"] else None,
+        "dependencies": [line for line in form["dependencies"].split("\n") if line.strip()] or None,
+        "max_cost_micros": read_credits(budget, "max_cost_micros") if budget else None,
+        "notify": re.findall(r"[^,;\s]+", form["notify"]) or None,
+    }
+
+
+def changes_in(form: Form, uploaded: str | None, shown: Fields) -> dict[str, Any]:
+    """Only what the viewer changed, so that what a form cannot spell stays as it is."""
+    before, after = read_spec(Form.of(shown), None), read_spec(form, uploaded)
+    # Compared as JSON, since to Python `true` is 1.
+    return {name: new for name, new in after.items() if json.dumps(new) != json.dumps(before[name])}
+
+
+def read_json(text: str, field: str) -> Any:
+    try:
+        return json.loads(text.removeprefix("\ufeff"))
+    except ValueError as error:
+        raise Invalid(f"is not JSON: {error}", field=field) from None
+    except RecursionError:
+        depth = f"is past the limit of {limits.INPUT_DEPTH} levels deep"
+        raise TooLarge(depth, field=field) from None
+
+
+def _definition_fields(definition: Definition | None, workflow: str | None) -> Fields:
+    deliver = definition.deliver if definition else None
+    source = "workflow" if workflow else "upload"
+    if definition:
+        source = "command" if definition.command else "script"
+    named = ("uri", "main_class", "sha256", "command")
+    return {
+        "source": source,
+        "workflow": _text(workflow),
+        **{f"definition.{name}": _text(getattr(definition, name, None)) for name in named},
+        "definition.deliver.uri": _text(deliver and deliver.uri),
+        "definition.deliver.sha256": _text(deliver and deliver.sha256),
+        "definition.deliver.args": _args_text(deliver.args or None if deliver else None),
+    }
+
+
+def _read_definition(form: Form, uploaded: str | None) -> dict[str, Any] | None:
+    main_class = form.optional("definition.main_class")
+    match form["source"]:
+        case "workflow":
+            return None
+        case "command":
+            deliver = {
+                "uri": form["definition.deliver.uri"],
+                "sha256": form.optional("definition.deliver.sha256"),
+                "args": _read_args(form, "definition.deliver.args") or [],
+            }
+            command = form["definition.command"]
+            return {"command": command, "deliver": deliver if deliver["uri"] else None}
+        case "upload":
+            if uploaded is None:
+                raise Invalid("choose a file", field="file")
+            return {"uri": uploaded, "main_class": main_class}
+        case _:
+            sha256 = form.optional("definition.sha256")
+            return {"uri": form["definition.uri"], "main_class": main_class, "sha256": sha256}
+
+
+def _args_text(args: list[str] | None) -> str:
+    """Quoted as for a shell; or as JSON, which alone can spell no arguments or a line break."""
+    if args is None:
+        return ""
+    return shlex.join(args) if args and "".join(args).isprintable() else json.dumps(args)
+
+
+def _read_args(form: Form, name: str) -> Any:
+    text = form[name]
+    if re.match(r'\[\s*["\]]', text):
+        return read_json(text, name)
+    if len(text) > 6 * limits.ARGS_BYTES:  # More than any quoting explains, and slow to split.
+        limit = limits.size_in_words(limits.ARGS_BYTES)
+        raise TooLarge(f"is past the limit of {limit}", field=name)
+    try:
+        return shlex.split(text.replace(" \\\n", " ")) or None
+    except ValueError as error:
+        raise Invalid(f"{str(error).lower()}; quote them as for a shell", field=name) from None
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)

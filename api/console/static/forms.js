@@ -1,0 +1,150 @@
+// Sends forms without leaving the page, so that a refusal loses nothing that was typed.
+"use strict";
+
+const NOTICE_MS = 6000;
+const QUEUED = "Accepted. No worker has answered yet, so it will take effect when one does.";
+const UNANSWERED = "Tickbook did not answer. Check whether it took effect before you try again.";
+
+function post(address, body) {
+  const token = document.querySelector("meta[name=csrf-token]").content;
+  return fetch(address, { method: "POST", body, headers: { "X-CSRF-Token": token } });
+}
+
+let noticeTimer;
+
+function notify(text, isFault = false) {
+  const toast = document.getElementById("toast");
+  toast.textContent = text;
+  toast.classList.toggle("bad", isFault);
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => (toast.textContent = ""), isFault ? 2 * NOTICE_MS : NOTICE_MS);
+}
+
+// The field whose name is the longest beginning of the path: `notify` for `notify.0`.
+function fieldAt(form, path) {
+  return [...form.querySelectorAll("[name]:not([type=hidden])")]
+    .filter((field) => `${path}.`.startsWith(`${field.name}.`) && !field.closest("[hidden]"))
+    .sort((a, b) => b.name.length - a.name.length)[0];
+}
+
+function refuse(form, problem) {
+  const place = form.querySelector(".fault");
+  const field = fieldAt(form, problem.field);
+  const label = field?.closest(".field")?.querySelector("legend, span").textContent;
+  const text = label ? problem.detail.replace(problem.field, () => label) : problem.detail;
+  const sentence = text[0].toUpperCase() + text.slice(1);
+  if (place) place.textContent = sentence;
+  else notify(sentence, true);
+  field?.setAttribute("aria-invalid", "true");
+  field?.closest("details")?.setAttribute("open", "");
+  field?.focus();
+}
+
+function reveal({ notice, secret }) {
+  const dialog = document.getElementById("secret");
+  const field = dialog.querySelector("input");
+  dialog.querySelector("p").textContent = notice;
+  field.value = secret;
+  dialog.onclose = () => (field.value = "");
+  dialog.showModal();
+  field.select();
+}
+
+async function conclude(form, done) {
+  if (done.location) {
+    sessionStorage.setItem("notice", done.notice ?? "");
+    return location.assign(done.location);
+  }
+  await refresh();
+  if (done.secret) reveal(done);
+  else notify(done.notice);
+  for (const field of form.querySelectorAll("input[required], input[type=password]")) field.value = "";
+  form.removeAttribute("aria-busy");
+}
+
+async function send(form) {
+  for (const field of form.querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
+  form.querySelector(".fault")?.replaceChildren();
+  form.setAttribute("aria-busy", "true");
+  const reply = await post(form.getAttribute("action"), valuesOf(form)).catch(() => null);
+  const answer = await reply?.json().catch(() => null);
+  if (answer && reply.status === 202) {
+    const stays = document.querySelector("main[data-live]");
+    return conclude(form, { notice: QUEUED, location: !stays && `/schedules/${answer.schedule_id}` });
+  }
+  if (answer && reply.ok) return conclude(form, answer);
+  form.removeAttribute("aria-busy");
+  refuse(form, answer ?? { detail: UNANSWERED });
+}
+
+function valuesOf(form, { withFile = true } = {}) {
+  const values = new FormData(form);
+  if (!withFile) values.delete("file");
+  return values;
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.getAttribute("method") !== "post") return;
+  event.preventDefault();
+  if (form.hasAttribute("aria-busy")) return;
+  if (!form.dataset.confirm || confirm(form.dataset.confirm)) send(form);
+});
+
+document.addEventListener("click", ({ target }) => {
+  for (const [name, value] of Object.entries(JSON.parse(target.dataset?.fill ?? "{}"))) {
+    target.form.elements[name].value = value;
+  }
+});
+
+// The browser cannot point at a field inside a closed section.
+document.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
+
+// Coming back to a form that was sent, as the browser remembers it, must not find it busy.
+addEventListener("pageshow", () => {
+  for (const form of document.querySelectorAll("[aria-busy]")) form.removeAttribute("aria-busy");
+});
+
+// `data-when="repeat daily weekly"` shows a field while `repeat` has one of those values.
+function showWhatApplies(form) {
+  for (const part of form.querySelectorAll("[data-when]")) {
+    const [name, ...values] = part.dataset.when.split(" ");
+    part.hidden = !values.includes(form.elements[name].value);
+    for (const field of part.querySelectorAll("[name]")) field.disabled = part.hidden;
+  }
+  const upload = form.elements.file;
+  const most = Number(upload.dataset.mostBytes);
+  const advice = `This file is past ${most / 2 ** 20} MiB. Store it with: tickbook script put`;
+  upload.setCustomValidity(upload.files[0]?.size > most ? advice : "");
+}
+
+function previewAsTyped(form) {
+  let timer;
+  let newest = 0;
+  async function preview() {
+    const mine = ++newest;
+    const reply = await post(`${form.getAttribute("action")}/preview`, valuesOf(form, { withFile: false }));
+    const html = await reply.text();
+    if (reply.ok && mine === newest) document.getElementById("preview").innerHTML = html;
+  }
+  function changed() {
+    showWhatApplies(form);
+    clearTimeout(timer);
+    timer = setTimeout(preview, 150);
+  }
+  form.addEventListener("input", changed);
+  addEventListener("pageshow", changed);
+  showWhatApplies(form);
+}
+
+// Until the viewer chooses a zone, the browser's own is the best guess.
+async function adoptBrowserZone() {
+  const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const reply = await post("/settings/zone", new URLSearchParams({ timezone }));
+  if (reply.ok) location.reload();
+}
+
+document.querySelectorAll("form[data-preview]").forEach(previewAsTyped);
+if (document.body.hasAttribute("data-needs-zone")) adoptBrowserZone();
+notify(sessionStorage.getItem("notice") ?? "");
+sessionStorage.removeItem("notice");

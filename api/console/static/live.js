@@ -1,0 +1,112 @@
+// Keeps a page up to date by patching it in place, so that focus, scroll and typing survive.
+"use strict";
+
+const REFRESH_MS = 2000;
+const LOG_CHARACTERS = 2_000_000;
+const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.matches("[data-keep], input:not([type=hidden]), select, textarea")) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "open" || name === "aria-busy" || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  patchChildren(old, fresh);
+}
+
+// A form is known by its address, so that a focused button never turns into another's.
+const keyOf = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? node.getAttribute?.("action") ?? ""}`;
+
+function patchChildren(old, fresh) {
+  const spare = Map.groupBy(old.childNodes, keyOf);
+  const wanted = [...fresh.childNodes].map((child) => {
+    const twin = spare.get(keyOf(child))?.shift();
+    if (twin) patch(twin, child);
+    return twin ?? child;
+  });
+  for (const child of [...spare.values()].flat()) child.remove();
+  // Moving an element resets it, so the text between elements is what gives way.
+  const elements = wanted.filter((child) => child.nodeType === Node.ELEMENT_NODE);
+  elements.forEach((child, n) => {
+    if (old.children[n] !== child) old.insertBefore(child, old.children[n] ?? null);
+  });
+  let next = null;
+  for (const child of wanted.reverse()) {
+    const misplaced = child.parentNode !== old || child.nextSibling !== next;
+    if (misplaced && child.nodeType !== Node.ELEMENT_NODE) old.insertBefore(child, next);
+    next = child;
+  }
+}
+
+let newestRefresh = 0;
+
+async function refresh() {
+  const mine = ++newestRefresh;
+  const offline = document.getElementById("offline");
+  let page;
+  try {
+    const reply = await fetch(location.href, { signal: AbortSignal.timeout(15_000) });
+    if (reply.redirected) return location.assign(reply.url);
+    if (reply.status >= 500) throw new Error(reply.statusText);
+    page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  } catch {
+    offline.hidden = false;
+    return;
+  }
+  if (mine !== newestRefresh) return;
+  const focused = document.activeElement;
+  offline.hidden = true;
+  document.title = page.title;
+  patch(document.querySelector("main"), page.querySelector("main"));
+  if (document.activeElement !== focused) focused.focus({ preventScroll: true });
+}
+
+async function keepFresh() {
+  while (document.querySelector("main[data-live]")) {
+    await pause(REFRESH_MS);
+    if (!document.hidden) await refresh();
+  }
+}
+
+// It asks for what is new, since a stream for each open tab would use up a browser's connections.
+async function followLog(log) {
+  const decoder = new TextDecoder();
+  let offset = Number(log.dataset.offset);
+  for (let ended = false; !ended; await pause(700)) {
+    const live = document.querySelector("main[data-live]");
+    const reply = await fetch(`${log.dataset.source}?offset=${offset}`).catch(() => null);
+    const bytes = reply?.ok && !reply.redirected && (await reply.arrayBuffer().catch(() => null));
+    if (!bytes) continue;
+    ended = !live;
+    offset += bytes.byteLength;
+    const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+    const text = decoder.decode(bytes, { stream: !ended }).replace(TERMINAL_CODES, "");
+    if (text) log.append(text.slice(-LOG_CHARACTERS));
+    while (log.textContent.length > LOG_CHARACTERS) log.firstChild.remove();
+    if (atEnd) log.scrollTop = log.scrollHeight;
+  }
+}
+
+function searchAsTyped(form) {
+  let timer;
+  form.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => {
+      history.replaceState(null, "", `?${new URLSearchParams(new FormData(form))}`);
+      refresh();
+    }, 150);
+  });
+}
+
+keepFresh();
+document.querySelectorAll("#log").forEach(followLog);
+document.querySelectorAll("form[role=search]").forEach(searchAsTyped);

@@ -1,0 +1,116 @@
+"""Times, amounts and states, as people read and type them."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from tickbook.core.errors import Invalid
+from tickbook.core.quoting import brief
+
+_MICROS = 10**6
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_LABELS = {"AUTO_DISABLED": "Auto-disabled", "EXCLUDED": "Paused", "UNCOVERED": "Gap"}
+_REASONS = {
+    "outage": "Tickbook was not running at the tick",
+    "paused_after_failures": "Too many ticks in a row failed",
+    "held_after_restore": "The schedule was held after a restore from a backup",
+    "overlap": "The run before was still active",
+    "too_many_runs": "Too many runs were active",
+    "edited": "An edit started a new epoch before the next tick",
+    "paused": "The schedule was paused",
+    "archived": "The schedule was deleted before the next tick",
+    "auto_disabled": "Too many starts in a row failed",
+}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The viewer's."""
+
+    zone: ZoneInfo
+    now: datetime
+
+    def typed(self, moment: datetime) -> str:
+        """As a form takes it back."""
+        local = moment.astimezone(self.zone)
+        return f"{local:%Y-%m-%d %H:%M:%S}{_offset_if_repeated(local)}"
+
+    def full(self, moment: datetime) -> str:
+        local = moment.astimezone(self.zone)
+        return f"{local:%a %Y-%m-%d %H:%M:%S %Z}"
+
+    def short(self, moment: datetime) -> str:
+        local = moment.astimezone(self.zone)
+        year = "" if local.year == self.now.astimezone(self.zone).year else f" {local.year}"
+        return f"{local:%b} {local.day}{year}, {_time_of_day(local)}"
+
+    def window(self, start: datetime, end: datetime | None) -> str:
+        if end is None:
+            return f"{self.short(start)} → now"
+        first, last = start.astimezone(self.zone), end.astimezone(self.zone)
+        until = _time_of_day(last) if first.date() == last.date() else self.short(end)
+        return f"{self.short(start)} → {until}"
+
+    def relative(self, moment: datetime) -> str:
+        distance = abs(moment - self.now)
+        if distance < timedelta(seconds=1):
+            return "now"
+        words = length_of_time(distance // timedelta(seconds=1))
+        return f"in {words}" if moment > self.now else f"{words} ago"
+
+
+def length_of_time(length: timedelta | float) -> str:
+    """`340 ms`, `4.2s`, or the two largest units: `1h 30m`."""
+    seconds = max(0, length.total_seconds() if isinstance(length, timedelta) else length)
+    if 0 < seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 10:
+        return f"{round(seconds, 1):g}s"
+    left, parts = round(seconds), list[tuple[int, str]]()
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append((count, unit))
+    return " ".join(f"{count}{unit}" for count, unit in parts[:2] if count)
+
+
+def credits(micros: float) -> str:
+    """Exact: a credit is a million micros."""
+    whole, fraction = divmod(round(micros), _MICROS)
+    return f"{whole:,}.{f'{fraction:06}'.rstrip('0'):0<2}"
+
+
+def read_credits(text: str, field: str) -> int:
+    # A comma is refused, since 1,500 is read in two ways.
+    if not re.fullmatch(r"[0-9]{1,10}(\.[0-9]{0,6})?|\.[0-9]{1,6}", text):
+        rule = "write it like 12.50, with at most six decimals"
+        raise Invalid(f"{brief(text)} is not an amount of credits; {rule}", field=field)
+    return int(Decimal(text) * _MICROS)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def label(state: str) -> str:
+    return _LABELS.get(state) or state.replace("_", " ").capitalize()
+
+
+def reason(code: str | None) -> str:
+    return _REASONS.get(code or "") or sentence(code or "")
+
+
+def sentence(text: str) -> str:
+    """A first word that is a code or an address keeps its case."""
+    return text[0].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
+
+
+def _time_of_day(local: datetime) -> str:
+    return f"{local:%H:%M:%S}".removesuffix(":00") + _offset_if_repeated(local)
+
+
+def _offset_if_repeated(local: datetime) -> str:
+    repeated = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
+    return local.replace(microsecond=0).isoformat()[19:] if repeated else ""
