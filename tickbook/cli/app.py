@@ -1,6 +1,7 @@
 """The commands' names. A command's module is imported only when it is called."""
 
 import sys
+from collections.abc import Iterator
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -69,7 +70,7 @@ def build() -> App:
 
 
 def dispatch() -> int | None:
-    app, words = build(), sys.argv[1:]
+    app, words = build(), list(_with_arguments_attached(sys.argv[1:]))
     if words[:1] in ([], ["-h"], ["--help"]):
         app.resolved_commands()  # The list of commands shows their docstrings.
     try:
@@ -79,6 +80,17 @@ def dispatch() -> int | None:
         command = " ".join(["tickbook", *(error.command_chain or ())])
         raise Misused(f"{error}\nSee `{command} --help`.") from None
     return status
+
+
+def _with_arguments_attached(typed: list[str]) -> Iterator[str]:
+    """`--arg -h` is for the script, but the parser would take it as a call for help."""
+    words = iter(typed)
+    for word in words:
+        value = next(words, None) if word in ("--arg", "--deliver-arg") else None
+        if value is None:
+            yield word
+        else:
+            yield from [f"{word}={value}"] if value.startswith("-") else [word, value]
 
 
 def _version() -> str:

@@ -9,7 +9,7 @@ from tickbook.cli.client import Client, Refused, given
 from tickbook.cli.exits import FAILED, StillQueued
 from tickbook.cli.fields import ZoneFiller
 from tickbook.cli.options import AsJson, File, PositionChoice, own_zone, read_file
-from tickbook.cli.output import Json, note, print_json, say, table
+from tickbook.cli.output import Json, as_text, note, print_json, printable, say, table
 from tickbook.cli.receipts import Out, write
 from tickbook.cli.schedule_file import Listed, read_schedules, write_schedules
 from tickbook.cli.uploads import Uploads
@@ -71,10 +71,8 @@ def apply(
 def export(*, out: Out = None, as_json: AsJson = False) -> None:
     """Print every schedule as `apply` takes it. Scripts are named by their URIs."""
     exported = Client.connect().get("/schedules/export")
-    if as_json and out is None:
-        print_json(exported)
-    else:
-        write([write_schedules(exported["schedules"]).encode()], out)
+    text = as_text(exported) if as_json else write_schedules(exported["schedules"])
+    write([text.encode()], out)
 
 
 @importers.command
@@ -101,7 +99,8 @@ def crontab(
         | {"script_text": job.script}
         for job in imported.schedules
     ]
-    write([write_schedules(schedules).encode()], out)
+    remarks = "".join(f"# {printable(str(problem))}\n" for problem in imported.problems)
+    write([(remarks + write_schedules(schedules)).encode()], out)
     note(*map(str, imported.problems))
     return FAILED if any(problem.skipped for problem in imported.problems) else 0
 

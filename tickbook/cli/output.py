@@ -27,8 +27,12 @@ def note(*lines: str) -> None:
         print(printable(line), file=sys.stderr)
 
 
+def as_text(value: object) -> str:
+    return f"{json.dumps(value, indent=2, default=_iso)}\n"
+
+
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, default=_iso))
+    print(as_text(value), end="")
 
 
 def report(reply: Json, as_json: bool, *lines: str) -> None:

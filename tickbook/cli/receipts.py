@@ -12,7 +12,7 @@ from cyclopts import App, Parameter
 from tickbook.cli.client import Client
 from tickbook.cli.following import copy
 from tickbook.cli.options import STDIN, AsJson, Schedule
-from tickbook.cli.output import Json, note, print_json, report
+from tickbook.cli.output import Json, as_text, note, report
 from tickbook.cli.trust import pin, trusted_keys_file
 from tickbook.core.errors import Invalid
 from tickbook.home import Home
@@ -44,10 +44,7 @@ def checkpoint(schedule: Schedule, *, out: Out = None) -> None:
 def key(*, out: Out = None, as_json: AsJson = False) -> None:
     """Print the public keys that have signed (PEM), and trust them from now on."""
     keys = _trusted(Client.connect().get("/receipts/key"))
-    if as_json and out is None:
-        print_json(keys)
-    else:
-        write([keys["pem"].encode()], out)
+    write([(as_text(keys) if as_json else keys["pem"]).encode()], out)
 
 
 @app.command

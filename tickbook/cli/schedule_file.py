@@ -141,7 +141,7 @@ class _Reader:
             return self._value(node, 0, typed=name == "input")
         self._spend(node, 0)
         text: str = node.value
-        if not node.style and text in _NULLS and name != "name":
+        if _is_null(node) and name != "name":
             return None
         if name in _SWITCHES:
             return _SWITCH_WORDS.get(text.lower(), text)
@@ -152,7 +152,7 @@ class _Reader:
     def _value(self, node: Node, depth: int, *, typed: bool) -> Any:
         self._spend(node, depth)
         if isinstance(node, MappingNode):
-            pairs = self.pairs(node, depth)
+            pairs = ((k, v) for k, v in self.pairs(node, depth) if typed or not _is_null(v))
             return {key: self._value(value, depth + 1, typed=typed) for key, value in pairs}
         if isinstance(node, SequenceNode):
             return [self._value(item, depth + 1, typed=typed) for item in node.value]
@@ -190,6 +190,10 @@ class _Reader:
             case None, str(text):
                 return LocalScript(_INLINE_SCRIPT, text.encode())
         raise Invalid("give either `script`, a path, or `script_text`, a shell script")
+
+
+def _is_null(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and not node.style and node.value in _NULLS
 
 
 def _as_json(text: str) -> Any:

@@ -116,7 +116,9 @@ def _describe(found: Json) -> None:
     if found["paused_seconds"]:
         rows.append(["Paused", timedelta(seconds=found["paused_seconds"])])
     rows += [["Hole", _hole_in_words(hole)] for hole in found["holes"]] or [["Holes", "none"]]
-    rows += [["Open", f"{span(**window)}, whose run had not ended"] for window in found["open"]]
+    rows += [
+        ["Open", f"{span(**window)}, whose run was waiting or running"] for window in found["open"]
+    ]
     if found["watermark"]:
         rows.append(["Watermark", f"{found['watermark']}; each move starts where the last ended"])
     table(rows, indent="  ")

@@ -51,7 +51,7 @@ class Tour:
         self.move()
         if not self._exists("trips"):
             script = ["--script", "count_trips.py", *self._trips_places]
-            _run("schedule", "create", "trips", "--interval", "5s", *script)
+            _run("schedule", "create", "trips", "--interval", "3s", *script)
         _run("module", "install", "helpdesk")
         if not self._exists("tickets"):
             command = ["--command", "helpdesk.new_tickets", "--deliver", "deliver_to_sqlite.py"]
@@ -60,7 +60,7 @@ class Tour:
                 "create",
                 "tickets",
                 "--interval",
-                "10s",
+                "6s",
                 *command,
                 *self._tickets_places,
             )
