@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, Field, model_validator
 
 from api.models.fields import Body, Document, Name
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_from_all
@@ -20,13 +20,23 @@ router = APIRouter(tags=["identities"])
 
 SECRETS_BYTES = 64 * KIB
 
+
+def _endpoint(text: str) -> str:
+    try:
+        AnyHttpUrl(text)
+    except ValueError:
+        raise ValueError("must be a URL like https://s3.example.com:9000") from None
+    return text
+
+
+_Endpoint = Annotated[
+    str, Field(pattern=r"^https?://[\w.:\[\]/~-]+$", max_length=500), AfterValidator(_endpoint)
+]
 _Key = Annotated[str, Field(pattern=r"^[!-~]+$", max_length=8192)]
 
 
 class StorageCredentials(Body):
-    endpoint: Annotated[str, Field(pattern=r"^https?://[\w.:\[\]/~-]+$", max_length=500)] | None = (
-        None
-    )
+    endpoint: _Endpoint | None = None
     region: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")] | None = None
     access_key_id: _Key | None = None
     secret_access_key: _Key | None = None

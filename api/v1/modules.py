@@ -9,7 +9,7 @@ from io import BytesIO
 from fastapi import APIRouter, Request
 
 from api.dispatch import announce
-from api.editing import Editor
+from api.editing import Editor, Edits
 from api.models.specs import PositionChoice
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_from_all
 from api.session import Authenticated, Session
@@ -19,7 +19,7 @@ from tickbook.core.errors import Conflict, NotFound
 from tickbook.core.manifest import Manifest
 from tickbook.core.quoting import brief
 from tickbook.store import catalog, schedules
-from tickbook.store.database import Row, Sql, transaction
+from tickbook.store.database import Connection, Row, Sql, transaction
 
 router = APIRouter(tags=["modules"])
 
@@ -41,21 +41,24 @@ async def install_module(
     archive, org_id = await request.body(), session.org_id
     manifest = await asyncio.to_thread(modules.inspect, archive)
     sha256, commands = hashlib.sha256(archive).hexdigest(), {c.id for c in manifest.commands}
-    async with transaction(session.pool) as connection:
+
+    async def install(connection: Connection) -> Edits:
         await catalog.put_blob(connection, org_id, sha256, BytesIO(archive))
         editor = await Editor.begin(session, connection)
         for other in await catalog.modules(connection, org_id):
             if other["sha256"] == sha256:
-                return _shown(other)
+                return editor.done
             if other["id"] == manifest.id:
                 commands.update(other["commands"])
             elif shared := {c.id for c in manifest.commands} & set(other["commands"]):
                 taken = f"the module {other['id']} already has the command {min(shared)}"
                 raise Conflict(taken, code="command_taken", field="commands")
-        row = await catalog.put_module(connection, org_id, manifest, sha256)
+        await catalog.put_module(connection, org_id, manifest, sha256)
         await editor.follow_change_of(_uses(commands), take_over=take_over, choice=position)
-    await announce(session, editor.done.sent)
-    return _shown(row)
+        return editor.done
+
+    await announce(session, (await session.write(Edits, install)).sent)
+    return await get_module(session, manifest.id)
 
 
 @router.get("/modules")

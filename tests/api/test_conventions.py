@@ -35,6 +35,14 @@ def test_a_repeated_grant_is_paid_once(cluster, org):
         assert Api(cluster).post("/credits/grants", body, headers=key)["available_micros"] == 5
 
 
+def test_a_repeated_install_does_not_undo_a_later_upgrade(org):
+    key, old = once(), module("one")
+    org.post("/modules", content=old, headers=key)
+    upgraded = org.post("/modules", content=module("one", limit={}))
+    org.post("/modules", content=old, headers=key)
+    assert org.get("/modules/one")["sha256"] == upgraded["sha256"]
+
+
 def test_a_key_belongs_to_one_request_of_one_caller_and_a_refusal_does_not_spend_it(org):
     key = once()
     org.post("/members", {"name": "owner"}, headers=key, expect=409)

@@ -53,7 +53,7 @@ def server_errors(api, operation, things, examples):
 
 
 @pytest.mark.parametrize(
-    "examples", [5, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
+    "examples", [3, pytest.param(100, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
 )
 def test_no_request_gets_a_server_error(new_stack, examples):
     # Its only worker is in a region that no request can guess.

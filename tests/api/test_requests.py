@@ -87,6 +87,29 @@ def test_a_bad_query_is_refused_naming_the_parameter(api, path, field):
     assert api.call("GET", path, expect=422)["field"] == field
 
 
+@pytest.mark.parametrize("endpoint", ["s3.example.com", "http://127.0.0.1:1:x", "http://a:b@c"])
+def test_a_malformed_storage_endpoint_is_refused(api, endpoint):
+    identity = {"name": unique(), "storage": {"endpoint": endpoint}}
+    assert api.post("/identities", identity, expect=422)["field"] == "storage.endpoint"
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$schema": "http://["},
+        {"$schema": "http://json-schema.org/draft-04/schema#", "patternProperties": {"(": {}}},
+        {"$ref": "#/default", "default": {"type": 5}},
+        {"properties": {"a": {"multipleOf": 0.5}}},
+    ],
+)
+def test_a_schema_that_breaks_the_validator_is_the_callers_error(api, schema):
+    workflow = {"name": unique(), "definition": JAR, "input_schema": schema}
+    reply = api.post("/workflows", workflow, expect=(201, 422))
+    if "code" not in reply:
+        reply = api.post("/runs", {"workflow": reply["name"], "input": {"a": 10**400}}, expect=422)
+    assert "not one that can be applied" in reply["detail"]
+
+
 @pytest.mark.parametrize("text", [b"", b"{", b"[]", b"\xff\xfe\xfd", b"1" * 5000])
 def test_a_body_that_is_no_json_object_is_refused(api, text):
     reply = send(api, "/schedules", text)

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import Stack, wait_for
 from tests.support.client import Api, unique
+from tickbook.home import Home
+from tickbook.runner.keeper import end_keeper
 from tickbook.stack import tools
 
 MOST_SCHEDULES = 5
@@ -81,3 +83,5 @@ def worker_in(cluster, region, home):
             yield
         finally:
             worker.terminate()
+            worker.wait()
+            end_keeper(Home(home).runner)

@@ -30,9 +30,7 @@ def check_schema(schema: Schema, field: str) -> None:
         _follow_references(root, _NOTHING_REMOTE.resolver_with_root(root))
     except SchemaError as error:
         raise Invalid(f"not a JSON Schema: {_reason(error)}", field=_path(field, error)) from None
-    except OverflowError as error:
-        raise Invalid(f"not a JSON Schema: {error}", field=field) from None
-    except (Unresolvable, RecursionError) as error:
+    except Exception as error:
         raise _unusable(error, field) from None
 
 
@@ -40,7 +38,7 @@ def check_against(schema: Schema, value: Any, field: str) -> None:
     """Refuse a value that a checked schema doesn't allow, naming the part at fault."""
     try:
         error = best_match(_dialect(schema)(schema, registry=_NOTHING_REMOTE).iter_errors(value))
-    except (Unresolvable, RecursionError) as fault:
+    except Exception as fault:
         raise _unusable(fault, field) from None
     if error is None:
         return
@@ -68,9 +66,15 @@ def _follow_references(resource: SchemaResource, resolver: Any) -> None:
 
 
 def _unusable(error: Exception, field: str) -> Invalid:
+    """jsonschema trusts its schema, so a fault that no metaschema catches may raise anything."""
     if isinstance(error, RecursionError):
         return Invalid(
             "the schema is nested too deeply, or refers to itself endlessly", field=field
+        )
+    if not isinstance(error, Unresolvable):
+        return Invalid(
+            f"not a JSON Schema, or not one that can be applied: {shorten(str(error), 200)}",
+            field=field,
         )
     reference = shorten(str(getattr(error, "ref", error)), 200)
     return Invalid(f"the schema's $ref {reference} must point inside it, at a schema", field=field)

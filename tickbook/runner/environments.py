@@ -77,12 +77,13 @@ class Environments:
         return place
 
     def tidy(self) -> None:
-        remove_unused(self._folder, "*/env-*", _KEPT_SECONDS)
+        remove_unused(self._folder, "*/*", _KEPT_SECONDS)
 
     async def _install(self, place: Path, requirements: Sequence[str]) -> None:
         """In the sandbox, because installing a source package runs its code."""
         cache = place.parent / "uv-cache"
         cache.mkdir(exist_ok=True)
+        os.utime(cache)
         operator = {n: v for n, v in os.environ.items() if n.startswith("UV_") or n == "HOME"}
         process = await asyncio.create_subprocess_exec(
             *(self._sandbox.command(writable=[place, cache], readable=[]) if self._sandbox else []),

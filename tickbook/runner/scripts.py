@@ -65,7 +65,9 @@ class ScriptCache:
             raise StartFailure(
                 "script_unreadable", f"access to {uri} was denied (403) to {whose} credentials"
             ) from None
-        except (exceptions.BaseError, ValueError) as error:
+        except (StartFailure, OSError):
+            raise
+        except Exception as error:  # obstore's panics, as on a malformed endpoint, have no class.
             # The body of an error may echo the request's credentials.
             summary = re.split(r"<|\n", str(error))[0]
             raise StartFailure("script_unreadable", f"cannot read {uri}: {summary}") from None
