@@ -11,6 +11,7 @@ from api import metrics
 from api.session import Backend
 from tickbook.store import runners
 from tickbook.store.database import UNAVAILABLE
+from tickbook.store.patience import within
 
 router = APIRouter(tags=["health"])
 router.include_router(metrics.router)
@@ -36,8 +37,7 @@ async def get_health(request: Request, response: Response) -> Health:
 
 async def _count_workers(backend: Backend) -> int | None:
     with suppress(*UNAVAILABLE):  # A timeout is one of them.
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            return len(await runners.alive(backend.service.pool))
+        return len(await within(_PATIENCE_SECONDS, runners.alive(backend.service.pool)))
     return None
 
 

@@ -1,6 +1,5 @@
 """`/metrics`, for Prometheus. All is read from the database, so any API process answers alike."""
 
-import asyncio
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
@@ -13,11 +12,12 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from api.session import Backend
 from tickbook.core.errors import Unauthenticated
 from tickbook.store import health, identities, metrics, runners
-from tickbook.store.database import Connection, Row, snapshot
+from tickbook.store.database import Connection, Pool, Row, snapshot
+from tickbook.store.patience import within
 
 router = APIRouter()
 
-_PATIENCE_SECONDS = 8
+_PATIENCE_SECONDS = 5
 _STATES = ("ACTIVE", "PAUSED", "AUTO_DISABLED")
 _TOTALS = {
     "holes": ("holes", "Journal entries that need recovery."),
@@ -53,16 +53,22 @@ async def get_metrics(
 ) -> Response:
     """Totals that name nothing; with an API key, also each schedule of its organization."""
     backend: Backend = request.app.state.backend
-    async with asyncio.timeout(_PATIENCE_SECONDS), snapshot(backend.service.pool) as connection:
-        caller = bearer and await identities.caller_with_token(connection, bearer.credentials)
-        if bearer and not caller:
+    token = bearer.credentials if bearer else None
+    scrape = await within(_PATIENCE_SECONDS, _scrape(backend.service.pool, token))
+    return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+async def _scrape(pool: Pool, token: str | None) -> _Scrape:
+    async with snapshot(pool) as connection:
+        caller = token and await identities.caller_with_token(connection, token)
+        if token and not caller:
             raise Unauthenticated("the API key is unknown or revoked")
         overdue = set(await health.overdue(connection, health.OVERDUE_AFTER))
         families = await _totals(connection, overdue)
         if caller:
             rows = await metrics.by_schedule(connection, caller["org_id"])
             families += _by_schedule(rows, overdue)
-    return Response(generate_latest(_Scrape(families)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return _Scrape(families)
 
 
 async def _totals(connection: Connection, overdue: set[str]) -> list[Metric]:

@@ -18,6 +18,7 @@ from tickbook.settings import Settings, load_settings
 from tickbook.store import health, runners
 from tickbook.store.database import Pool, now
 from tickbook.store.keyring import Keyring
+from tickbook.store.patience import within
 from tickbook.temporal.client import connect
 from tickbook.vault import Vault
 
@@ -52,14 +53,15 @@ async def _check_database(home: Home, settings: Settings) -> list[Finding]:
     if settings.database_url is None:
         remedy = "run `tickbook up`, or set TICKBOOK_HOME or TICKBOOK_DATABASE_URL"
         return [fault("database", f"{home.path} holds none, and none is named", remedy)]
-    findings = []
-    try:
-        async with (
-            asyncio.timeout(_PATIENCE_SECONDS),
-            access.connected(settings.database_url.get_secret_value()) as database,
-        ):
+    findings: list[Finding] = []
+
+    async def look(url: str) -> None:
+        async with access.connected(url) as database:
             async for finding in _look_inside(home, settings, database.pool):
                 findings.append(finding)
+
+    try:
+        await within(_PATIENCE_SECONDS, look(settings.database_url.get_secret_value()))
     except (TickbookError, *access.DATABASE_ERRORS) as error:
         remedy = (
             "check the server, and the address, password and sslmode in TICKBOOK_DATABASE_URL"

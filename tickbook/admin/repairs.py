@@ -62,7 +62,7 @@ async def new_owner_token(home: Home) -> str:
 
 
 async def issue_operator_key(pool: Pool) -> str:
-    """An operator whom another owner removed or demoted is made an owner again."""
+    """An operator who left or stepped down is made an owner again."""
     async with transaction(pool) as connection:
         operator = await identities.first_owner(connection)
         if operator is None:
