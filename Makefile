@@ -7,7 +7,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 # The tests' own JDK, if the machine had none.
 export PATH := $(CURDIR)/.venv/jdk/bin:$(PATH)
 
-.PHONY: demo test test-slow lint test-programs constraints
+.PHONY: demo test test-slow chaos bench lint test-programs constraints
 
 demo: .venv/.runtime
 	@TICKBOOK_HOME=.demo exec $(BIN)/tickbook up --demo
@@ -17,6 +17,12 @@ test: test-programs
 
 test-slow: test-programs
 	$(BIN)/pytest -m slow
+
+chaos: test-programs
+	$(BIN)/pytest -m slow -rP tests/chaos
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.start_lag
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -155,7 +155,7 @@ class Api:
         return [payload(json.loads(line))["event"] for line in self.export(schedule).splitlines()]
 
     def verified(self, schedule):
-        """Checks that the receipts verify and that the journal tiles time, and returns the audit."""
+        """Checks that the receipts verify and that the journal tiles time. Returns the audit."""
         for before, after in pairwise(self.journal(schedule)):
             assert before["window_start"] < before["window_end"] == after["window_start"]
         keys = read_public_keys(self.get("/receipts/key")["pem"].encode())

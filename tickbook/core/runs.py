@@ -13,6 +13,8 @@ EndState = Literal["SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "INTERRUPTED
 RunState = Literal["PENDING", "RUNNING", EndState]
 Stage = Literal["offered", "held", "launched", "closed"]
 
+A_FREE_SLOT = "a free slot"
+
 
 class Attempt(Value):
     id: str
@@ -135,6 +137,7 @@ class Claim(Value):
     stage: Stage
     ahead: bool
     """Still true once closed if no runner took it at its tick: then it never was a run."""
+    waiting_for: str | None = None
     report: Report | None = None
 
     @property

@@ -5,12 +5,10 @@ import time
 from collections.abc import Coroutine
 from datetime import UTC, datetime
 
-import structlog
-
-from tickbook.core.runs import Attempt, Report, Start, never_started
+from tickbook.core.runs import A_FREE_SLOT, Attempt, Report, Start, never_started
 from tickbook.faults import fault_point
 from tickbook.runner.context import Context
-from tickbook.runner.failure import StartFailure
+from tickbook.runner.failure import StartFailure, reason_for
 from tickbook.runner.folders import RunFolder, remove_tree
 from tickbook.runner.following import Following, processes_of
 from tickbook.runner.materials import Materials, gather
@@ -20,8 +18,6 @@ from tickbook.store import credits
 from tickbook.store.database import persistently
 
 _SIGNAL_TRIES = 5
-
-log = structlog.get_logger()
 
 
 class Execution:
@@ -76,12 +72,7 @@ class Execution:
             await asyncio.sleep(wait)
 
     def _report_of(self, error: Exception) -> Report:
-        if isinstance(error, StartFailure | OSError):
-            reason = str(StartFailure.of(error))
-        else:
-            log.error("run failed inside the worker", run=self.run_id, exc_info=error)
-            reason = f"internal_error: {type(error).__name__}; see the worker's log"
-        now = datetime.now(UTC)
+        reason, now = reason_for(error, self.run_id), datetime.now(UTC)
         if self._following:
             return Report(outcome=self._following.start.interrupted(reason, now))
         return never_started("FAILED", reason, now)
@@ -127,7 +118,7 @@ class Execution:
         self._slot = slots.ask(self.schedule_id, scheduled=run.trigger == "scheduled")
         if self._slot.granted.is_set():
             return False
-        await self._say_waiting(f"a free slot: the worker runs at most {slots.size} at once")
+        await self._say_waiting(f"{A_FREE_SLOT}: the worker runs at most {slots.size} at once")
         await self._slot.granted.wait()
         return True
 

@@ -17,7 +17,7 @@ from tickbook.home import write_private
 from tickbook.ids import new_id
 from tickbook.runner.context import Context
 from tickbook.runner.execution import Execution
-from tickbook.runner.failure import StartFailure
+from tickbook.runner.failure import reason_for
 from tickbook.runner.folders import remove_tree
 from tickbook.runner.following import CANCELLED, SHUT_DOWN, WRITTEN_OFF
 from tickbook.runner.keeper import Keeper
@@ -27,6 +27,7 @@ from tickbook.service import Service
 from tickbook.stack.tools import bubblewrap
 from tickbook.store import claims, runners
 from tickbook.store.database import UNAVAILABLE, persistently
+from tickbook.store.patience import within
 from tickbook.temporal.messages import Fetched
 from tickbook.temporal.signals import Signals
 
@@ -60,8 +61,8 @@ class Runner:
         """Bring a run's scripts into the cache, or close it as a failed start."""
         try:
             materials = await gather(self._context.service, self._context.cache, run.job)
-        except (StartFailure, OSError) as error:
-            reason = str(StartFailure.of(error))
+        except Exception as error:
+            reason = reason_for(error, run.id)
             report = never_started("FAILED", reason, datetime.now(UTC))
             closing = Closing(run_id=run.id, only_if_ahead=False, report=report)
             await persistently(lambda: claims.close_unlaunched(self._pool, [closing]))
@@ -112,10 +113,13 @@ class Runner:
         launched = [each.run_id for each in self._executions.values() if each.launched]
         for execution in self._executions.values():
             execution.stop(SHUT_DOWN)
+
+        async def journaled() -> None:
+            while await persistently(lambda: claims.any_open(self._pool, launched)):
+                await asyncio.sleep(0.05)
+
         with suppress(TimeoutError):
-            async with asyncio.timeout(_STOP_SECONDS):
-                while await persistently(lambda: claims.any_open(self._pool, launched)):
-                    await asyncio.sleep(0.05)
+            await within(_STOP_SECONDS, journaled())
 
     async def leave(self) -> None:
         """Scripts go on, for the next worker on this home to adopt. Waiting runs are given back."""
@@ -131,9 +135,7 @@ class Runner:
         await asyncio.gather(*tasks, return_exceptions=True)
         await self._context.keeper.detach()
         with suppress(*UNAVAILABLE):  # A timeout is one of them.
-            async with asyncio.timeout(2):
-                await claims.give_back(self._pool, self._context.runner_id)
-                await runners.sign_off(self._pool, self._context.runner_id)
+            await within(2, runners.sign_off(self._pool, self._context.runner_id))
 
     async def _adopt(self) -> None:
         context = self._context

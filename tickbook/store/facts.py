@@ -25,7 +25,8 @@ async def gather(sql: Sql, schedule_id: str) -> Facts:
         """SELECT clock_timestamp() AS now, seq, state,
                EXISTS (SELECT FROM commands WHERE schedule_id = $1 AND answer IS NULL) AS commanded,
                (SELECT json_object_agg(run_id, json_build_object(
-                           'stage', stage, 'ahead', ahead, 'report', report::json))
+                           'stage', stage, 'ahead', ahead, 'waiting_for', waiting_for,
+                           'report', report::json))
                 FROM claims WHERE schedule_id = $1) AS claims
            FROM (SELECT) AS always LEFT JOIN heads ON schedule_id = $1""",
         schedule_id,

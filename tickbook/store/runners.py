@@ -24,6 +24,7 @@ async def beat(sql: Sql, runner_id: str, region: str, host: str, sandboxed: bool
 
 
 async def sign_off(sql: Sql, runner_id: str) -> None:
+    await claims.give_back(sql, runner_id)
     await sql.execute("UPDATE runners SET stopped = true WHERE id = $1", runner_id)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from tickbook.core import events as e
 from tickbook.core.position import advance
 from tickbook.core.rules.turn import GRACE, Turn
-from tickbook.core.runs import Attempt, IncrementalBlock, Outcome, Report, Tally
+from tickbook.core.runs import A_FREE_SLOT, Attempt, Claim, IncrementalBlock, Outcome, Report, Tally
 from tickbook.core.state import Position
 from tickbook.core.values import Window
 
@@ -28,7 +28,7 @@ def end_runs(turn: Turn) -> None:
         elif claim.ahead and turn.now > run.not_before + GRACE:
             turn.close(run, "CANCELLED", "no runner took it at its tick")
         elif claim.waiting and turn.now >= start_deadline(run):
-            turn.close(run, "FAILED", _why_never_started(run, claim.stage == "held"))
+            turn.close(run, "FAILED", _why_never_started(run, claim))
 
 
 def start_deadline(run: Attempt) -> datetime:
@@ -52,11 +52,13 @@ def recall_automatic(turn: Turn, reason: str) -> None:
             turn.close(run, "CANCELLED", reason)
 
 
-def _why_never_started(run: Attempt, held: bool) -> str:
-    within = f"within the timeout of {run.job.timeout_seconds} s"
-    if held:
-        return f"no_slot: no slot came free {within}"
-    return f"no_worker: no worker in region {run.job.region} took the run {within}"
+def _why_never_started(run: Attempt, claim: Claim) -> str:
+    waited = f"waited out its timeout of {run.job.timeout_seconds} s for"
+    if claim.stage == "held":
+        awaited = claim.waiting_for or "its worker"
+        code = "no_slot" if awaited.startswith(A_FREE_SLOT) else "not_started"
+        return f"{code}: it {waited} {awaited}"
+    return f"no_worker: it {waited} a worker in region {run.job.region}"
 
 
 def _withdraw(turn: Turn, run: Attempt, outcome: Outcome) -> None:

@@ -29,7 +29,9 @@ def mend(turn: Turn) -> None:
                 _attempt(turn, target, "retry", RETRIES_AT_ONCE)
         for target in turn.facts.holes:
             _attempt(turn, target, "auto_recover", 1)
-    if backfill:
+    if backfill and turn.events:
+        turn.look_again = True  # Its targets may be the ones that were just taken.
+    elif backfill:
         _continue_backfill(turn, backfill)
 
 

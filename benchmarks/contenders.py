@@ -1,0 +1,141 @@
+"""Each contender sets a Load going, and stops all that it started when it is left."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+import time
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from benchmarks.probe import sleep_until
+from tests.support import Stack
+from tests.support.client import Api
+from tickbook.home import Home
+from tickbook.stack.postgres import postgres_only
+from tickbook.stack.processes import Processes
+from tickbook.stack.supervisor import Supervisor
+from tickbook.stack.temporal import Temporal
+
+PEERS = Path(__file__).parent / "peers"
+DBOS_VERSION = "3.9.0"
+DBOS_ENVIRONMENT = Path(sys.prefix) / "peers" / f"dbos-{DBOS_VERSION}"
+
+
+@contextmanager
+def tickbook(load):
+    """As shipped, but for the quota, the bound on runs at once and the shortest interval."""
+    limits = {"TICKBOOK_MAX_SCHEDULES": "20000", "TICKBOOK_MAX_RUNNING": str(max(load.count, 32))}
+    runtime = f"[runtimes.probe]\nlauncher = {load.launcher!r}"
+    with closing(Stack(load.folder, env=limits, toml=runtime)) as stack:
+        api = Api(stack.start())
+        assert all(worker["sandboxed"] for worker in api.all("/workers"))
+        definition = {"uri": api.script(load.source, load.ending)}
+        load.begin_in(min(load.period, 30) + load.count / 40)
+        body = {
+            "interval": f"{load.period}s",
+            "start_at": datetime.fromtimestamp(load.first, UTC).isoformat(),
+            "definition": definition,
+            "runtime": "probe",
+            "args": [str(load.record)],
+        }
+        apply(api, [{"name": f"s{n}", **body} for n in range(load.count)])
+        yield api
+
+
+def apply(api, schedules):
+    api.post("/schedules/apply", {"schedules": schedules}, timeout=600)
+
+
+@contextmanager
+def dbos(load):
+    python = DBOS_ENVIRONMENT / "bin" / "python"
+    if not python.exists():
+        uv = find_uv_bin()
+        subprocess.check_call([uv, "venv", "-q", "--python", sys.executable, DBOS_ENVIRONMENT])
+        install = ["pip", "install", "-q", "--compile-bytecode", f"dbos=={DBOS_VERSION}"]
+        subprocess.check_call([uv, *install, "--python", python])
+    with _in_background(postgres_only(_home(load))) as url:
+        load.begin_in(6 + load.count / 100)
+        cron = f"{','.join(str(s) for s in range(load.first % load.period, 60, load.period))} * * * * *"
+        with _running(python, PEERS / "dbos_app.py", url, load.count, cron, *load.command):
+            yield
+
+
+@contextmanager
+def temporal_schedules(load):
+    with _in_background(_temporal(_home(load))) as address:
+        load.begin_in(5 + load.count / 30)
+        timing = (load.count, load.first, load.period)
+        with _running(sys.executable, PEERS / "temporal_app.py", address, *timing, *load.command):
+            yield
+
+
+@contextmanager
+def bare_launch(load):
+    """One loop that starts the processes, with nothing recorded and nothing in its way."""
+    stop = threading.Event()
+
+    def launch():
+        number = 0
+        while not stop.wait(load.tick(number) - 0.1 - time.time()):
+            sleep_until(load.tick(number))
+            for process in [subprocess.Popen(load.command) for _ in range(load.count)]:
+                process.wait()
+            number += 1
+
+    load.begin_in(1)
+    (thread := threading.Thread(target=launch)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+CONTENDERS = {
+    "Tickbook": tickbook,
+    "DBOS": dbos,
+    "Temporal Schedules": temporal_schedules,
+    "Bare launch": bare_launch,
+}
+
+
+def _home(load):
+    (home := Home(load.folder / "home")).create()
+    return home
+
+
+@asynccontextmanager
+async def _temporal(home):
+    """Tuned as Tickbook's own is, with the rate at which schedules may start workflows raised."""
+    processes = Processes(home)
+    async with processes.in_charge():
+        server = Temporal(processes, 0)
+        server._settings["dynamic_config"]["worker.schedulerNamespaceStartWorkflowRPS"] = 20_000
+        async with Supervisor(processes).running(server.part):
+            await server.configured.wait()
+            yield server.address
+
+
+@contextmanager
+def _in_background(server):
+    """Holds an asynchronous context open on a loop of its own, which idles meanwhile."""
+    with asyncio.Runner() as runner:
+        held = AsyncExitStack()
+        try:
+            yield runner.run(held.enter_async_context(server))
+        finally:
+            runner.run(held.aclose())
+
+
+@contextmanager
+def _running(*command):
+    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE) as process:
+        try:
+            yield
+        finally:
+            process.kill()

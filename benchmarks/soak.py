@@ -1,0 +1,53 @@
+"""Many schedules on one tick, tick after tick: lag, sealing, memory, and a worker's restart."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.contenders import tickbook
+from benchmarks.probe import KINDS, Load, duration, percentile, sleep_until
+from benchmarks.usage import cpu_seconds, memory_mib, query
+
+SEALED = "SELECT count(*) FROM runs WHERE state = 'SUCCEEDED'"
+
+
+def sealed_after(stack, load, number, before):
+    """Seconds from the tick until each of its runs had the receipt of its end."""
+    while time.time() < load.tick(number + 1) - 1:
+        if query(stack, SEALED) >= before + load.count:
+            return time.time() - load.tick(number)
+        time.sleep(0.5)
+    return float("inf")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--schedules", type=int, default=1000)
+    parser.add_argument("--command", choices=KINDS, default="python")
+    parser.add_argument("--ticks", type=int, default=30)
+    parser.add_argument("--period", type=int, default=60)
+    parser.add_argument("--kill-after", type=int, help="kill -9 the worker after this many ticks")
+    asked = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        load = Load(Path(folder), asked.command, asked.schedules, asked.period)
+        with tickbook(load) as api:
+            stack, sealed = api.stack, 0
+            print("| Tick | Started | p50 | p99 | All sealed | PSS, MiB | CPU seconds since |")
+            print("| ---: | ---: | ---: | ---: | ---: | --- | --- |")
+            spent = cpu_seconds(stack)
+            for number in range(asked.ticks):
+                lags = load.wait_for(number) or [float("inf")]
+                sealing = sealed_after(stack, load, number, sealed)
+                sealed, before, spent = query(stack, SEALED), spent, cpu_seconds(stack)
+                times = [percentile(lags, 0.5), percentile(lags, 0.99), sealing]
+                cpu = {part: round(spent[part] - before[part], 1) for part in spent}
+                row = [number + 1, len(lags), *map(duration, times), memory_mib(stack), cpu]
+                print("|", " | ".join(map(str, row)), "|", flush=True)
+                if number + 1 == asked.kill_after:
+                    sleep_until(load.tick(number + 1) - 10)
+                    stack.kill("worker")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""What a running stack uses."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+
+import asyncpg
+import psutil
+
+_PARTS = ("postgres", "temporal", "worker", "api")
+
+
+def _by_part(stack, measure):
+    """`other` is the supervisor, the keeper and what the keeper holds."""
+    leaders = {stack.pid(part): part for part in _PARTS}
+    totals = Counter()
+    for process in stack.processes():
+        with suppress(psutil.NoSuchProcess):
+            parent = leaders.get(process.ppid())
+            part = leaders.get(process.pid) or (parent if parent == "postgres" else "other")
+            totals[part] += measure(process)
+    return totals
+
+
+def memory_mib(stack):
+    """Proportional set size, so that shared pages count once."""
+    totals = _by_part(stack, lambda process: process.memory_full_info().pss / 2**20)
+    return {"all": round(totals.total())} | {part: round(size) for part, size in totals.items()}
+
+
+def cpu_seconds(stack):
+    return _by_part(stack, lambda process: sum(process.cpu_times()[:2]))
+
+
+def query(stack, sql, *values):
+    async def fetch():
+        connection = await asyncpg.connect(stack.database_url)
+        try:
+            return await connection.fetchval(sql, *values)
+        finally:
+            await connection.close()
+
+    return asyncio.run(fetch())

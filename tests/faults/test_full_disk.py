@@ -1,0 +1,95 @@
+"""A disk that fills, and is then cleared. It is a small one, in a mount namespace of the test's."""
+
+import os
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support import wait_for
+from tests.support.client import SELDOM, Api
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """Gives the words that run a command where `folder` is a small disk, and its path from here."""
+    holders = []
+
+    def mount(folder):
+        folder.mkdir(mode=0o700, parents=True)
+        user = ["--user", "--map-current-user", "--keep-caps"] if os.geteuid() else []
+        script = 'mount -t tmpfs -o size=250m,mode=700 none "$0" && echo && read never'
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        holder = subprocess.Popen(
+            ["unshare", *user, "--mount", "sh", "-c", script, folder], **pipes
+        )
+        holders.append(holder)
+        assert holder.stdout.readline(), "could not mount a small disk"
+        same_user = ["--user", "--preserve-credentials"] if user else []
+        enter = ["nsenter", f"--target={holder.pid}", "--mount", *same_user]
+        return enter, Path(f"/proc/{holder.pid}/root{folder}")
+
+    yield mount
+    for holder in holders:
+        holder.communicate()
+
+
+@contextmanager
+def full(disk):
+    ballast = disk / "ballast"
+    with suppress(OSError), ballast.open("wb", buffering=0) as file:
+        while True:
+            file.write(bytes(2**16))
+    try:
+        yield
+    finally:
+        ballast.unlink()
+
+
+def long_run(api, folder):
+    waiting = f'echo before; until [ -e "{folder}/go" ]; do sleep 0.05; done; echo after'
+    run = api.run_now(api.create(f'{waiting}; touch "{folder}/finished"', **SELDOM))
+    wait_for(lambda: api.logs(run))
+    return run
+
+
+def test_a_workers_full_disk_is_a_failed_start_that_says_so(small_disk, new_stack, tmp_path):
+    enter, disk = small_disk(tmp_path / "home" / "runner")
+    api = Api(new_stack(folder=tmp_path, wrapper=enter))
+    schedule, running = api.create(**SELDOM), long_run(api, tmp_path)
+    with full(disk):
+        run = api.ended(api.run_now(schedule))
+        assert (run["state"], run["reason"]) == ("FAILED", "worker_disk: No space left on device")
+        (tmp_path / "go").touch()
+        assert (api.ended(running)["state"], api.logs(running)) == ("SUCCEEDED", "before\nafter\n")
+    assert api.ended(api.run_now(schedule))["state"] == "SUCCEEDED"
+
+
+def test_the_whole_stack_carries_on_once_its_disk_is_cleared(small_disk, new_stack, tmp_path):
+    enter, disk = small_disk(tmp_path / "home")
+    stack = new_stack(folder=tmp_path, wrapper=enter, start=False)
+    stack.home = type(stack.home)(disk)
+    api = Api(stack.start())
+    ticking, running = api.create(), long_run(api, tmp_path)
+    api.entries(ticking, state="SUCCEEDED")
+    signed = api.export(ticking)
+    with full(disk):
+        reply = api.http.put("/v1/scripts/large.sh", content=os.urandom(2**19))
+        assert (reply.status_code, reply.json()["code"]) == (503, "unavailable")
+        (tmp_path / "go").touch()
+        wait_for((tmp_path / "finished").exists)
+        stack.kill("temporal")
+        wait_for(lambda: "temporal" in stack.output().rpartition("ready")[2])
+
+    def succeeded():
+        with suppress(httpx.TransportError, AssertionError):
+            return len(api.runs(ticking, state="SUCCEEDED"))
+        return 0
+
+    before = wait_for(succeeded, 90)
+    wait_for(lambda: succeeded() > before + 2, 90)
+    assert (api.ended(running)["state"], api.logs(running)) == ("SUCCEEDED", "before\nafter\n")
+    assert api.export(ticking).startswith(signed)
+    api.verified(ticking)

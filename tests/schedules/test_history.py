@@ -1,0 +1,90 @@
+"""A schedule's workflow, as Temporal has it."""
+
+import json
+
+import pytest
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import RawValue
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
+
+from tests.support import wait_for
+from tests.support.client import SELDOM
+from tests.support.histories import histories, signals_in, signed_events_in
+from tickbook.temporal.client import data_converter
+from tickbook.vault import Vault
+from workflows.schedule import ScheduleWorkflow
+
+
+@pytest.fixture
+async def temporal(stack):
+    """A client without Tickbook's key, as the Temporal UI is."""
+    return await Client.connect(stack.temporal_address)
+
+
+async def test_the_histories_read_as_the_journal_and_replay(api, temporal):
+    schedule = api.create()
+    entry = api.entries(schedule, 2, state="SUCCEEDED")[0]
+    api.edit(schedule, args=["x"])
+    api.pause(schedule)
+    api.rerun(schedule, entry)
+    api.run_now(schedule)
+    api.resume(schedule)
+    api.entries(schedule, 8, state="SUCCEEDED")
+    api.call("DELETE", f"/schedules/{schedule}")
+    await temporal.get_workflow_handle(f"schedule/{schedule}").result()
+
+    recorded = await histories(temporal, schedule)
+    assert len(recorded) > 1, "it should have rolled over"
+    assert [event for each in recorded for event in signed_events_in(each)] == api.events(schedule)
+    signals = {name: news for each in recorded for name, news in signals_in(each)}
+    assert signals.keys() >= {"pause", "resume", "edit-epoch", "rerun-gap", "run-now"}
+    assert signals["pause"]["actor"] == "owner"
+    assert signals["run-finished"]["report"]["outcome"]["state"] == "SUCCEEDED"
+    everything = json.dumps([each.to_json_dict() for each in recorded])
+    assert "submit_compute" in everything
+
+    replayer = Replayer(
+        workflows=[ScheduleWorkflow],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        data_converter=data_converter(Vault(api.stack.home.secret_key_file.read_text().strip())),
+    )
+    for history in recorded:
+        await replayer.replay_workflow(history)
+
+
+async def test_a_malformed_or_unsigned_signal_changes_nothing_and_wedges_nothing(api, temporal):
+    schedule = api.create(**SELDOM)
+    handle = temporal.get_workflow_handle(f"schedule/{schedule}")
+    first_run = (await handle.describe()).run_id
+    not_json = RawValue(Payload(metadata={"encoding": b"json/plain"}, data=b"\xff{"))
+    forged = {"id": "cmd_x", "actor": "owner", "at": "2026-01-01", "order": {"kind": "pause"}}
+    for name in ("pause", "edit-epoch", "run-finished", "no-such-signal"):
+        for args in ([], [forged], [not_json], [1, 2, 3]):
+            await handle.signal(name, args=args)
+
+    assert api.ended(api.run_now(schedule))["state"] == "SUCCEEDED"
+    kinds = [event["type"] for event in api.events(schedule)]
+    assert kinds == ["created", "attempt_opened", "attempt_ended"]
+    status = (await temporal.get_workflow_handle(handle.id, run_id=first_run).describe()).status
+    assert status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+async def test_a_schedule_can_be_found_by_its_name_and_state(api, temporal):
+    schedule = api.create(**SELDOM)
+    name = api.pause(schedule)["name"]
+    query = f"TickbookName = '{name}' AND TickbookState = 'PAUSED'"
+    found = []
+    while not found:
+        found = [workflow.id async for workflow in temporal.list_workflows(query)]
+    assert found == [f"schedule/{schedule}"]
+
+
+@pytest.mark.parametrize("ending", ["terminate", "cancel"])
+async def test_an_ended_workflow_restarts_by_itself(api, temporal, ending):
+    schedule = api.create()
+    api.entries(schedule, state="SUCCEEDED")
+    await getattr(temporal.get_workflow_handle(f"schedule/{schedule}"), ending)()
+    before = len(api.journal(schedule))
+    wait_for(lambda: any(e["state"] == "SUCCEEDED" for e in api.journal(schedule)[before + 2 :]))
+    api.verified(schedule)
