@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.client import SELDOM, unique
+from tests.support.client import SELDOM, Api, unique
 from tickbook.cli.app import build
 from tickbook.cli.client import Client
 from tickbook.cli.coverage import strip
@@ -67,8 +67,9 @@ def test_a_listing_follows_cursors_up_to_its_limit(stack, api, monkeypatch):
     assert page["next_cursor"]
 
 
-def test_a_queued_command_is_waited_for_and_then_explained(stack, api, monkeypatch):
-    schedule, client = api.create(**SELDOM), Client(stack.url, stack.token)
+def test_a_queued_command_is_waited_for_and_then_explained(new_stack, monkeypatch):
+    stack = new_stack()
+    schedule, client = Api(stack).create(**SELDOM), Client(stack.url, stack.token)
     wait_for_answer = client._when_done
 
     def give_up_once_and_then_wake_the_worker(command):

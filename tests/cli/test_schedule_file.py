@@ -107,6 +107,8 @@ BOMB = "x-0: &a0 [x, x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("schedules:\n\t- name: a", "line 2: indented with a tab"),
         ("schedules:\n- name: a\n  cron: */5 * * * *", "line 3: .* needs quotes"),
         ("schedules:\n- name: a\n  cron: @daily", "line 3: .* needs quotes"),
+        ("schedules:\n- name:\xa0a\n  cron: x", "line 2: a no-break space"),
+        ("```yaml\nschedules: []\n```", "line 1: a Markdown fence"),
         ("schedules: []\n---\nschedules: []", "single document"),
         ("schedules:\n- name: !!python/name:os.system a", "the tag"),
         ("schedules:\n- {name: a, script: nowhere.py}", "line 2: script: nowhere.py is not a file"),

@@ -48,5 +48,7 @@ def test_the_demo_mends_a_hole_and_after_a_restart_says_how_to_mend_the_next(new
     subprocess.run(mend, shell=True, check=True, env={"PATH": os.environ["PATH"]})
     assert not api.journal("trips", needs_recovery=True)
     assert api.schedule("tickets")["epoch"] == 1
-    stack.stop()
+
+    stack.kill()
+    wait_for(lambda: not any("tickbook.demo" in p.info["cmdline"] for p in stack.processes()))
     shutil.rmtree(folder)

@@ -101,7 +101,7 @@ def crontab(
     ]
     remarks = "".join(f"# {printable(str(problem))}\n" for problem in imported.problems)
     write([(remarks + write_schedules(schedules)).encode()], out)
-    note(*map(str, imported.problems))
+    note(*map(str, imported.problems), *([] if schedules else [f"No job was found in {file}."]))
     return FAILED if any(problem.skipped for problem in imported.problems) else 0
 
 

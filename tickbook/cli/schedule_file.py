@@ -88,6 +88,11 @@ def _explained(error: yaml.MarkedYAMLError, content: bytes) -> str:
         cause = "indented with a tab; YAML takes only spaces"
     elif re.search(rb"(cron|interval):\s+[*@]", line):
         cause = 'a value that begins with * or @ needs quotes, like cron: "*/5 * * * *"'
+    elif line.startswith(b"```"):
+        cause = "a Markdown fence; take out the lines with backticks"
+    elif pasted := re.search(rb"(?m)(^ *|[:-])\xc2\xa0", content):
+        number = content.count(b"\n", 0, pasted.end())
+        cause = "a no-break space, as in text copied from a web page; type a plain one"
     return f"line {number + 1}: {cause}"
 
 

@@ -18,7 +18,6 @@ from tickbook.core.errors import Forbidden, Invalid, TickbookError, TooLarge
 from tickbook.core.limits import SCRIPT_BYTES, size_in_words
 
 _STORE = "store://"
-_ENDINGS = (".py", ".pyz", ".sh", ".jar")
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,6 @@ class Uploads:
         for role, part in _script_parts(body):
             if not isinstance(script := part.get("uri"), LocalScript):
                 continue
-            if not script.name.lower().endswith(_ENDINGS):
-                raise Invalid(f"{script.name} must end in {', '.join(_ENDINGS)}", field="script")
             uri = before.get(role, {}).get("uri", "")
             if current and self._is_own(uri, script):
                 if self._stored_digests().get(uri) != script.sha256():
