@@ -43,6 +43,12 @@ class Chart(NamedTuple):
     points: list[tuple[Run, float]]
     """Oldest first."""
     show: Callable[[float], str]
+    present: float | None = None
+    """For a measure that moves on between runs."""
+
+    @property
+    def latest(self) -> float:
+        return self.points[-1][1] if self.present is None else self.present
 
     @property
     def highest(self) -> float:
@@ -74,7 +80,7 @@ def timeline(coverage: Coverage, zone: ZoneInfo) -> Timeline:
     return Timeline(blocks, epochs, [mark for mark in labels if 3 < mark.x < 97])
 
 
-def charts(runs: Sequence[Run], *, incremental: bool) -> list[Chart]:
+def charts(runs: Sequence[Run], watermark: datetime | None, now: datetime) -> list[Chart]:
     """Of runs listed newest first."""
     ran = [(r, r.started_at, r.ended_at) for r in reversed(runs) if r.started_at and r.ended_at]
     time = wording.length_of_time
@@ -83,13 +89,13 @@ def charts(runs: Sequence[Run], *, incremental: bool) -> list[Chart]:
         Chart("Start lag", [(r, max(0, (start - r.due_at) / SECOND)) for r, start, _ in ran], time),
         Chart("Cost", [(r, r.cost_micros) for r, _, _ in ran], wording.credits),
     ]
-    if incremental:
+    if watermark:
         behind = [
             (run, max(0, (end - run.incremental.watermark_after) / SECOND))
             for run, _, end in ran
             if run.incremental
         ]
-        drawn.append(Chart("Watermark behind", behind, time))
+        drawn.append(Chart("Watermark behind now", behind, time, (now - watermark) / SECOND))
     return [chart for chart in drawn if chart.points]
 
 

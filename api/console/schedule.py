@@ -17,7 +17,7 @@ from api.session import Session
 from api.v1 import journal, receipts, recovery, schedules
 from api.v1.runs import list_runs
 from tickbook.core.values import Window, ceil_second
-from tickbook.store import entries, runs
+from tickbook.store import entries, health, runs
 from tickbook.store.schedules import Schedule
 
 router = console_router()
@@ -53,6 +53,7 @@ async def show_schedule(
         schedule=shown,
         backfill=found.state and found.state.running_backfill,
         holes=(await journal.list_entries(session, found.id, True, limit=_LISTED_APART)).items,
+        overdue=found.id in await health.overdue(session.pool, health.OVERDUE_AFTER),
         ranges=["recent", *_HOURS],
         chosen_range=range,
         coverage=coverage,
@@ -62,7 +63,7 @@ async def show_schedule(
         needs_recovery=needs_recovery,
         from_newest=not (cursor or until),
         manual=await list_runs(session, found.id, "manual", limit=_LISTED_APART),
-        charts=drawing.charts(latest.items, incremental=shown.incremental),
+        charts=drawing.charts(latest.items, shown.watermark, found.row["now"]),
     )
 
 

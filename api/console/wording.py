@@ -19,7 +19,7 @@ _REASONS = {
     "overlap": "The run before was still active",
     "too_many_runs": "Too many runs were active",
     "edited": "An edit started a new epoch before the next tick",
-    "paused": "The schedule was paused",
+    "paused": "The schedule was paused before the next tick",
     "archived": "The schedule was deleted before the next tick",
     "auto_disabled": "Too many starts in a row failed",
 }
@@ -41,17 +41,19 @@ class Clock:
         local = moment.astimezone(self.zone)
         return f"{local:%a %Y-%m-%d %H:%M:%S %Z}"
 
-    def short(self, moment: datetime) -> str:
+    def short(self, moment: datetime, *, seconds: bool = True) -> str:
         local = moment.astimezone(self.zone)
         year = "" if local.year == self.now.astimezone(self.zone).year else f" {local.year}"
-        return f"{local:%b} {local.day}{year}, {_time_of_day(local)}"
+        return f"{local:%b} {local.day}{year}, {_time_of_day(local, seconds)}"
 
     def window(self, start: datetime, end: datetime | None) -> str:
         if end is None:
             return f"{self.short(start)} → now"
         first, last = start.astimezone(self.zone), end.astimezone(self.zone)
-        until = _time_of_day(last) if first.date() == last.date() else self.short(end)
-        return f"{self.short(start)} → {until}"
+        seconds = bool(first.second or last.second)
+        same_day = first.date() == last.date()
+        until = _time_of_day(last, seconds) if same_day else self.short(end, seconds=seconds)
+        return f"{self.short(start, seconds=seconds)} → {until}"
 
     def relative(self, moment: datetime) -> str:
         distance = abs(moment - self.now)
@@ -107,8 +109,8 @@ def sentence(text: str) -> str:
     return text[0].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 
-def _time_of_day(local: datetime) -> str:
-    return f"{local:%H:%M:%S}".removesuffix(":00") + _offset_if_repeated(local)
+def _time_of_day(local: datetime, seconds: bool) -> str:
+    return local.strftime("%H:%M:%S" if seconds else "%H:%M") + _offset_if_repeated(local)
 
 
 def _offset_if_repeated(local: datetime) -> str:
