@@ -88,7 +88,12 @@ class Deployment(ExitStack):
             self.launch("api", name, TICKBOOK_PORT=str(port))
         self.start_workers()
         urls = [f"http://{LOOPBACK}:{port}" for port in ports.values()]
-        wait_for(lambda: all(workers_seen_by(url) == 2 for url in urls), START_SECONDS)
+
+        def ready():
+            assert not [name for name, each in self.processes.items() if each.poll() is not None]
+            return all(workers_seen_by(url) == 2 for url in urls)
+
+        wait_for(ready, START_SECONDS)
         (token_file,) = self.folder.glob("*/owner.token")
         headers = {"Authorization": f"Bearer {token_file.read_text().strip()}"}
         clients = [
