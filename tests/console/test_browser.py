@@ -46,12 +46,12 @@ def test_a_schedule_is_built_runs_and_has_its_hole_closed(page, api):
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     api.settle(schedule)
 
-    hole = api.journal(schedule, needs_recovery=True)[0]
+    hole = api.entries(schedule, state="FAILED")[-1]
     page.get_by_role("link", name="Needs recovery").click()
     entry = page.locator(f"#journal [id='{hole['id']}']")
     entry.get_by_role("button", name="Rerun").click()
     expect(entry).to_have_count(0)
-    page.locator("#journal").get_by_role("link", name="All").click()
+    page.goto(f"/schedules/{schedule}?until={hole['window_end']}")
     expect(entry).to_contain_text(re.compile("Attempt 1.*Failed.*Attempt 2.*Succeeded", re.S))
 
 
@@ -263,3 +263,12 @@ def test_an_identity_takes_secrets_and_never_shows_them(page, api):
     expect(page.get_by_role("heading", name="Storage credentials are set")).to_be_visible()
     assert "hunter22" not in page.content()
     assert api.get(f"/identities/{name}")["connections"] == ["warehouse"]
+
+
+def test_a_click_on_the_timeline_opens_the_journal_at_that_entry(page, api):
+    schedule = api.create()
+    first = api.entries(schedule, 2, state="SUCCEEDED")[0]
+    api.settle(schedule)
+    page.goto(f"/schedules/{schedule}")
+    page.locator("#timeline rect.covered").first.click()
+    expect(page.locator("#journal tbody").first).to_have_id(first["id"])

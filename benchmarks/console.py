@@ -1,0 +1,86 @@
+"""Times each page of the console against a long history: `python -m benchmarks.console`."""
+
+import argparse
+import asyncio
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import closing
+
+import httpx
+import psutil
+
+from benchmarks.seeding import Seeded, seed
+from tests.support import Stack
+
+TARGET_MS = 200
+
+
+def pages(seeded: Seeded, run: str) -> dict[str, str]:
+    longest = f"/schedules/{seeded.longest}"
+    return {
+        "Schedules": "/",
+        "Schedules, last page": f"/?page={len(seeded.others) // 50 + 1}",
+        "Schedules that need attention": "/?show=attention",
+        "Schedules, searched": "/?search=seeded-00",
+        "A daily schedule": f"/schedules/{seeded.others[0]}",
+        **{
+            f"The longest, range {name}": f"{longest}?range={name}"
+            for name in ("recent", "1h", "6h", "24h", "7d", "30d", "1y")
+        },
+        "The longest, needs recovery": f"{longest}?needs_recovery=true",
+        "New schedule": "/schedules/new",
+        "Edit": f"{longest}/edit",
+        "Run now": f"{longest}/run-now",
+        "Runs": "/runs",
+        "Runs, failed": "/runs?state=FAILED",
+        "Runs, manual": "/runs?trigger=manual",
+        "Runs of the longest, timed out": f"/runs?schedule={seeded.longest}&state=TIMED_OUT",
+        "One run": f"/runs/{run}",
+        "Settings": "/settings",
+    }
+
+
+def milliseconds_for(client: httpx.Client, address: str) -> float:
+    start = time.perf_counter()
+    client.get(address).raise_for_status()
+    return 1000 * (time.perf_counter() - start)
+
+
+def report(stack: Stack, seeded: Seeded, repeats: int) -> bool:
+    """Prints the table, and says whether every request met the target."""
+    browser = stack.client(None)
+    browser.get(stack.http.post("/v1/sign-in-links").json()["url"])
+    run = stack.http.get("/v1/runs", params={"limit": 1}).json()["items"][0]["id"]
+    print("| Page | Median, ms | Slowest, ms |\n| --- | ---: | ---: |")
+    slowest = 0.0
+    for name, address in pages(seeded, run).items():
+        times = [milliseconds_for(browser, address) for _ in range(repeats)]
+        print(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} |", flush=True)
+        slowest = max(slowest, *times)
+    return slowest < TARGET_MS
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--schedules", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=600_000)
+    parser.add_argument("--repeats", type=int, default=20)
+    asked = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, closing(Stack(folder).start()) as stack:
+        # Or it would start a workflow for each schedule at once, and that is what would be timed.
+        worker = psutil.Process(stack.pid("worker"))
+        worker.suspend()
+        try:
+            started = time.monotonic()
+            seeding = seed(stack.database_url, schedule_count=asked.schedules, runs=asked.runs)
+            seeded = asyncio.run(seeding)
+            print(f"Seeded in {time.monotonic() - started:.0f} s", file=sys.stderr)
+            return 0 if report(stack, seeded, asked.repeats) else 1
+        finally:
+            worker.resume()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
