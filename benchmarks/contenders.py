@@ -60,7 +60,8 @@ def dbos(load):
         subprocess.check_call([uv, *install, "--python", python])
     with _in_background(postgres_only(_home(load))) as url:
         load.begin_in(6 + load.count / 100)
-        cron = f"{','.join(str(s) for s in range(load.first % load.period, 60, load.period))} * * * * *"
+        seconds = range(load.first % load.period, 60, load.period)
+        cron = f"{','.join(map(str, seconds))} * * * * *"
         with _running(python, PEERS / "dbos_app.py", url, load.count, cron, *load.command):
             yield
 

@@ -1,6 +1,6 @@
 """Temporal Schedules that start a command: `temporal_app.py ADDRESS COUNT FIRST PERIOD COMMAND...`.
 
-Each action is a workflow of one local activity, with no workflow sandbox: the shortest path there is.
+Each action is a workflow of one local activity, with no workflow sandbox: the shortest path.
 """
 
 import asyncio

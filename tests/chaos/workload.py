@@ -25,8 +25,9 @@ HANDLER = """
     from datetime import UTC, datetime
 
     def records(inputs, context):
+        line = " ".join([inputs["name"], context.run_id, *context.window.values()])
         with open("{folder}/started", "a") as file:
-            print(inputs["name"], context.run_id, context.window_start, context.window_end, file=file)
+            print(line, file=file)
         since, known = datetime.fromisoformat(inputs["since"]).timestamp(), set(inputs["known"])
         made = range(int((time.time() - {born}) * {rate}))
         dated = ((n, {born} + n // {rate}) for n in made if n not in known)

@@ -1,6 +1,7 @@
 """What becomes of each second of a schedule's life."""
 
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -184,7 +185,7 @@ def test_catching_up_on_all_runs_each_in_turn_and_new_ticks_join_the_queue():
     world.down_until("00:10:05")
     assert world.run_until("01:00:50").count() == {"SUCCEEDED": 60}
     starts = [when for when, _ in world.launches]
-    assert all(b - a >= 45 * SECOND for a, b in zip(starts, starts[1:], strict=False))
+    assert all(b - a >= 45 * SECOND for a, b in pairwise(starts))
     assert starts[-1] == at("01:00")
 
 

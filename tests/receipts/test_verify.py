@@ -8,13 +8,14 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
+from tests.support import receipts
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
 from tickbook.core import events as e
 from tickbook.core.runs import Harvest, Tally
 from tickbook.core.terms import PositionChange
 from tickbook.receipts.envelope import NotAuthentic, Signer, read_public_keys
-from tickbook.receipts.payloads import RECEIPT_TYPE, Checkpoint, Receipt, digest_of
+from tickbook.receipts.payloads import Checkpoint, digest_of
 from tickbook.receipts.verify import read_checkpoint, verify
 
 SIGNER = Signer(Ed25519PrivateKey.generate())
@@ -22,13 +23,7 @@ KEYS = read_public_keys(SIGNER.public_pem.encode())
 
 
 def signed(events, schedule_id="sch_a", signer=SIGNER):
-    lines, previous = [], None
-    for seq, event in enumerate(events, start=1):
-        receipt = Receipt(schedule_id=schedule_id, seq=seq, previous=previous, event=event)
-        payload = receipt.model_dump_json().encode()
-        lines.append(json.dumps(signer.sign(RECEIPT_TYPE, payload).as_json()).encode())
-        previous = digest_of(payload)
-    return lines
+    return receipts.signed(events, signer, schedule_id)
 
 
 def head_of(lines, schedule_id="sch_a"):

@@ -1,0 +1,123 @@
+"""Start-up, idle memory, commands, reads with a million runs stored, the CLI and `verify`."""
+
+import asyncio
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from datetime import timedelta
+from itertools import count
+from pathlib import Path
+
+import psutil
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from benchmarks.probe import duration, percentile
+from benchmarks.seeding import seed
+from benchmarks.usage import memory_mib
+from tests.support import Stack, wait_for
+from tests.support.client import SELDOM, Api
+from tests.support.outage import after_an_outage
+from tests.support.receipts import signed
+from tests.support.world import World, at, terms
+from tickbook.receipts.envelope import Signer
+
+TICKBOOK = [sys.executable, "-m", "tickbook"]
+
+
+def timed(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def row(name, action, repeats):
+    times = [timed(action) for _ in range(repeats)]
+    p50, p99 = (duration(percentile(times, share)) for share in (0.5, 0.99))
+    print(f"| {name} | {repeats} | {p50} | {p99} |", flush=True)
+
+
+def commands(api):
+    schedule, numbers = api.create(cron="0 0 1 1 *"), count()
+    definition = api.schedule(schedule)["definition"]
+    row("Create", lambda: api.create(definition=definition, **SELDOM), 100)
+    row("Edit", lambda: api.edit(schedule, args=[str(next(numbers))]), 100)
+    row("Pause or resume", lambda: (api.pause, api.resume)[next(numbers) % 2](schedule), 100)
+    row("Run now", lambda: api.run_now(schedule), 100)
+    api.tidy()
+
+
+def outage(api):
+    uri = api.script("true")
+    schedule = asyncio.run(after_an_outage(api, uri, minutes=30 * 1440))
+    row("Journal a 30-day outage", lambda: wait_for(lambda: api.runs(schedule), 60), 1)
+    api.call("DELETE", f"/schedules/{schedule}")
+
+
+def reads(api):
+    worker = psutil.Process(api.stack.pid("worker"))
+    worker.suspend()  # Or it would take up the seeded schedules, and that is what would be timed.
+    try:
+        longest = asyncio.run(seed(api.stack.database_url, runs=1_000_000)).longest
+        run = api.get("/runs", schedule=longest, limit=1)["items"][0]["id"]
+        for path in [
+            "/schedules",
+            "/schedules/{s}",
+            "/schedules/{s}/journal",
+            "/schedules/{s}/journal?needs_recovery=true",
+            "/schedules/{s}/coverage",
+            "/runs",
+            "/runs?schedule={s}",
+            "/runs?state=FAILED",
+            "/runs?state=RUNNING",
+            "/runs?trigger=rerun",
+            "/runs/{r}",
+        ]:
+            address = "/v1" + path.format(s=longest, r=run)
+            row(f"GET {path}", lambda a=address: api.http.get(a).raise_for_status(), 100)
+        quietly = {"env": api.stack.env, "stdout": subprocess.DEVNULL, "check": True}
+        for words in (["schedule", "list"], ["run", "list"]):
+            name = f"tickbook {' '.join(words)}"
+            row(name, lambda w=words: subprocess.run([*TICKBOOK, *w], **quietly), 10)
+    finally:
+        worker.resume()
+
+
+def verifying(folder):
+    signer = Signer(Ed25519PrivateKey.generate())
+    (folder / "key.pem").write_text(signer.public_pem)
+    for days in (7, 35):
+        events = (
+            World(at("00:00"), terms("* * * * *"))
+            .run_until(at("00:00:05") + timedelta(days))
+            .events
+        )
+        (folder / "receipts").write_bytes(b"\n".join(signed(events, signer)))
+        words = ["verify", folder / "receipts", "--key", folder / "key.pem", "--json"]
+        start, peak = time.perf_counter(), 0
+        with psutil.Popen([*TICKBOOK, *words], stdout=subprocess.PIPE) as process:
+            while process.poll() is None:
+                peak = max(peak, process.memory_info().rss)
+                time.sleep(0.05)
+            assert json.load(process.stdout) and process.returncode == 0
+        rate = len(events) / (time.perf_counter() - start)
+        print(f"verify: {len(events):,} receipts at {rate:,.0f} a second, in {peak // 2**20} MiB")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        with closing(Stack(folder).start()) as stack:
+            stack.stop()
+            print(f"A warm `up` is ready in {duration(timed(stack.start))}")
+            time.sleep(20)
+            print(f"Idle, it takes {memory_mib(stack)} MiB")
+            print("| What | Times | p50 | p99 |\n| --- | ---: | ---: | ---: |")
+            for part in (commands, outage, reads):
+                part(Api(stack))
+        verifying(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
