@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from api.console import wording
 from api.models.replies import Coverage, Run, Segment
+from tickbook import amounts
 from tickbook.core.values import SECOND
 from tickbook.core.zones import DAY
 
@@ -87,7 +88,7 @@ def charts(runs: Sequence[Run], watermark: datetime | None, now: datetime) -> li
     drawn = [
         Chart("Duration", [(r, (end - start) / SECOND) for r, start, end in ran], time),
         Chart("Start lag", [(r, max(0, (start - r.due_at) / SECOND)) for r, start, _ in ran], time),
-        Chart("Cost", [(r, r.cost_micros) for r, _, _ in ran], wording.credits),
+        Chart("Cost", [(r, r.cost_micros) for r, _, _ in ran], amounts.credits),
     ]
     if watermark:
         behind = [

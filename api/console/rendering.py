@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from api.console import wording
+from tickbook import amounts
 
 ASSETS = {file.name: file.read_bytes() for file in (files("api.console") / "static").iterdir()}
 
@@ -23,8 +24,8 @@ _templates = Environment(
 _templates.globals["asset"] = lambda name: f"/static/{name}?v={_VERSION}"
 _templates.filters |= {
     "length_of_time": wording.length_of_time,
-    "credits": wording.credits,
-    "counted": wording.counted,
+    "credits": amounts.credits,
+    "counted": amounts.counted,
     "label": wording.label,
     "reason": wording.reason,
     "sentence": wording.sentence,

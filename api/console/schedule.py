@@ -9,13 +9,13 @@ from api import views
 from api.console import drawing
 from api.console.gate import Admin, Member, Posted, console_router
 from api.console.visit import Done
-from api.console.wording import counted
 from api.models.fields import Instant
 from api.models.specs import BackfillRequest, RerunRequest
 from api.paging import Cursor
 from api.session import Session
 from api.v1 import journal, receipts, recovery, schedules
 from api.v1.runs import list_runs
+from tickbook.amounts import counted
 from tickbook.core.values import Window, ceil_second
 from tickbook.store import entries, health, runs
 from tickbook.store.schedules import Schedule

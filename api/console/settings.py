@@ -5,9 +5,9 @@ from fastapi import Response
 from api.console.gate import Admin, Member, Posted, console_router
 from api.console.spec_form import read_json
 from api.console.visit import Done
-from api.console.wording import credits as in_credits
 from api.console.wording import read_credits
 from api.v1 import credits, identities, members
+from tickbook.amounts import credits as in_credits
 from tickbook.core import zones
 from tickbook.store import viewers
 

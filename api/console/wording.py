@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+from tickbook.amounts import MICROS_PER_CREDIT
 from tickbook.core.errors import Invalid
 from tickbook.core.quoting import brief
 
-_MICROS = 10**6
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 _LABELS = {"AUTO_DISABLED": "Auto-disabled", "EXCLUDED": "Paused", "UNCOVERED": "Gap"}
 _REASONS = {
@@ -78,22 +78,12 @@ def length_of_time(length: timedelta | float) -> str:
     return " ".join(f"{count}{unit}" for count, unit in parts[:2] if count)
 
 
-def credits(micros: float) -> str:
-    """Exact: a credit is a million micros."""
-    whole, fraction = divmod(round(micros), _MICROS)
-    return f"{whole:,}.{f'{fraction:06}'.rstrip('0'):0<2}"
-
-
 def read_credits(text: str, field: str) -> int:
     # A comma is refused, since 1,500 is read in two ways.
     if not re.fullmatch(r"[0-9]{1,10}(\.[0-9]{0,6})?|\.[0-9]{1,6}", text):
         rule = "write it like 12.50, with at most six decimals"
         raise Invalid(f"{brief(text)} is not an amount of credits; {rule}", field=field)
-    return int(Decimal(text) * _MICROS)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return int(Decimal(text) * MICROS_PER_CREDIT)
 
 
 def label(state: str) -> str:

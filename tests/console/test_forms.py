@@ -5,8 +5,9 @@ from starlette.datastructures import FormData
 
 from api.console.timing_form import read_timing, timing_fields
 from api.console.visit import Form
-from api.console.wording import Clock, credits, length_of_time, read_credits
+from api.console.wording import Clock, length_of_time, read_credits
 from api.models.specs import TimingSpec
+from tickbook.amounts import credits
 from tickbook.core.errors import Invalid
 from tickbook.core.zones import read_local_time, zone
 
@@ -50,6 +51,7 @@ def test_a_time_is_typed_back_as_itself_even_when_the_clocks_repeat_it(hour):
 
 def test_credits_are_exact_and_an_ambiguous_amount_is_refused():
     assert [credits(n) for n in (0, 10, 1_234_500_000)] == ["0.00", "0.00001", "1,234.50"]
+    assert credits(-36_000) == "-0.036"
     assert read_credits("8.000001", "amount") == 8_000_001
     for typed in ("1,500", "0.0000001", "-1", "NaN"):
         with pytest.raises(Invalid):

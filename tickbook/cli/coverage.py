@@ -8,10 +8,11 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 
+from tickbook.amounts import counted
 from tickbook.cli.client import POLL_SECONDS, Client, Unavailable
 from tickbook.cli.exits import FAILED, Misused
 from tickbook.cli.options import AsJson, End, Schedule, Start
-from tickbook.cli.output import Json, counted, note, print_json, say, span, table
+from tickbook.cli.output import Json, note, print_json, say, span, table
 from tickbook.core.durations import read_duration
 
 STRIP_WIDTH = 60

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tickbook.amounts import credits
+
 Json = dict[str, Any]
 Columns = Mapping[str, str | Callable[[Json], object]]
 """By heading: a field's name, or how to derive the cell."""
@@ -46,7 +48,7 @@ def report(reply: Json, as_json: bool, *lines: str) -> None:
 
 
 def fields(reply: Json) -> None:
-    table([[name, value] for name, value in reply.items() if value not in (None, [], {})])
+    table([_field(name, value) for name, value in reply.items() if value not in (None, [], {})])
 
 
 def listing(page: Json, as_json: bool, columns: Columns) -> None:
@@ -72,10 +74,6 @@ def table(rows: Sequence[Sequence[object]], indent: str = "") -> None:
         print(indent + "  ".join(padded).rstrip())
 
 
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
-
-
 def span(start: object, end: object) -> str:
     return f"[{_cell(start)}, {_cell(end) if end else '...'})" if start else "-"
 
@@ -83,6 +81,12 @@ def span(start: object, end: object) -> str:
 def window(item: Json) -> str:
     """Of a run or a journal entry."""
     return span(item["window_start"], item["window_end"])
+
+
+def _field(name: str, value: Any) -> list[object]:
+    if name.endswith("_micros"):
+        return [name.removesuffix("_micros"), f"{credits(value)} credits"]
+    return [name, value]
 
 
 def _cell(value: object) -> str:

@@ -7,11 +7,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from tickbook.amounts import counted, credits
 from tickbook.cli.client import POLL_SECONDS, Client, Unavailable, given
 from tickbook.cli.exits import FAILED, Misused
 from tickbook.cli.following import report_start
 from tickbook.cli.options import AsJson, End, Schedule, Start, Wait
-from tickbook.cli.output import Json, counted, note, report, span
+from tickbook.cli.output import Json, note, report, span
 from tickbook.core.errors import Conflict
 
 
@@ -128,9 +129,9 @@ def _plan_in_words(plan: Json) -> list[str]:
         f"{counted(plan['manual_runs'], 'window')} before the journal's start."
     ]
     if plan["estimated_cost_micros"] is not None:
-        lines.append(f"Likely cost: {plan['estimated_cost_micros']:,} micros.")
+        lines.append(f"Likely cost: {credits(plan['estimated_cost_micros'])} credits.")
     if plan["max_cost_micros"] is not None:
-        lines.append(f"Highest cost: {plan['max_cost_micros']:,} micros.")
+        lines.append(f"Highest cost: {credits(plan['max_cost_micros'])} credits.")
     return lines
 
 

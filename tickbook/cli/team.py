@@ -4,6 +4,7 @@ from typing import Literal
 
 from cyclopts import App
 
+from tickbook import amounts
 from tickbook.cli.client import Client, given, segment
 from tickbook.cli.options import DEFAULT_LIMIT, AsJson, Limit
 from tickbook.cli.output import Columns, Json, listing, note, report
@@ -98,6 +99,8 @@ def grant(amount_micros: int, *, organization: str | None = None, as_json: AsJso
 
     Parameters
     ----------
+    amount_micros
+        In micros. A credit is 1,000,000 of them.
     organization
         Its id. The default is your own.
     """
@@ -108,7 +111,11 @@ def grant(amount_micros: int, *, organization: str | None = None, as_json: AsJso
 @credits.command
 def ledger(*, limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
     """List each grant, reservation and settlement, newest first."""
-    columns = _columns("at", "kind", "run_id", "available_micros", "spent_micros")
+    columns: Columns = {
+        **_columns("at", "kind", "run_id"),
+        "credits available": lambda entry: amounts.credits(entry["available_micros"]),
+        "credits spent": lambda entry: amounts.credits(entry["spent_micros"]),
+    }
     listing(Client.connect().page("/credits/ledger", limit), as_json, columns)
 
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from tickbook.store.database import Row, Sql
-from tickbook.store.schedules import _SELECT, Schedule
+from tickbook.store.schedules import SELECT, Schedule
 
 Group = Literal["all", "attention", "active", "paused", "archived"]
 
@@ -41,7 +41,7 @@ async def listed(
     sql: Sql, org_id: str, overdue: list[str], *, group: Group, search: str, offset: int, limit: int
 ) -> list[Schedule]:
     rows = await sql.fetch(
-        f"""{_SELECT} AND {_GROUPS[group]} AND strpos(lower(name), lower($3)) > 0
+        f"""{SELECT} AND {_GROUPS[group]} AND strpos(lower(name), lower($3)) > 0
             ORDER BY ({_GROUPS["attention"]}) IS TRUE DESC, lower(name), n OFFSET $4 LIMIT $5""",
         org_id,
         overdue,

@@ -14,12 +14,13 @@ from tickbook.core.values import Window
 from tickbook.store.database import Connection, Row, Sql
 from tickbook.store.receipts import state_of
 
-_SELECT = """
+SELECT = """
     SELECT schedules.*, heads.state, heads.status, heads.holes, clock_timestamp() AS now,
         (SELECT run_id FROM claims WHERE schedule_id = id AND ahead LIMIT 1) AS ahead,
         (SELECT name FROM identities WHERE identities.id = schedules.run_as) AS run_as_name
     FROM schedules JOIN heads ON heads.schedule_id = id
     WHERE schedules.org_id = $1 AND NOT direct"""
+"""The rows that `Schedule` reads, of the organization `$1`. Add conditions with AND."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ async def archive(connection: Connection, schedule_id: str) -> None:
 async def find(sql: Sql, org_id: str, id_or_name: str) -> Schedule | None:
     """A name that only archived schedules have names the newest of them."""
     row = await sql.fetchrow(
-        f"{_SELECT} AND (id = $2 OR name = $2) ORDER BY id <> $2, archived, n DESC LIMIT 1",
+        f"{SELECT} AND (id = $2 OR name = $2) ORDER BY id <> $2, archived, n DESC LIMIT 1",
         org_id,
         id_or_name,
     )
@@ -125,12 +126,12 @@ async def count_unarchived(sql: Sql, org_id: str) -> int:
 
 
 async def unarchived(sql: Sql, org_id: str) -> list[Schedule]:
-    rows = await sql.fetch(f"{_SELECT} AND NOT archived ORDER BY n", org_id)
+    rows = await sql.fetch(f"{SELECT} AND NOT archived ORDER BY n", org_id)
     return [Schedule(row) for row in rows]
 
 
 async def using(sql: Sql, org_id: str, things: list[str]) -> list[Schedule]:
-    rows = await sql.fetch(f"{_SELECT} AND NOT archived AND uses && $2 ORDER BY n", org_id, things)
+    rows = await sql.fetch(f"{SELECT} AND NOT archived AND uses && $2 ORDER BY n", org_id, things)
     return [Schedule(row) for row in rows]
 
 
@@ -147,7 +148,7 @@ async def listed(
 ) -> list[Schedule]:
     """Archived ones are listed only when asked for by status."""
     rows = await sql.fetch(
-        f"""{_SELECT} AND name = coalesce($2, name)
+        f"""{SELECT} AND name = coalesce($2, name)
                 AND ($3::text IS NULL OR strpos(lower(name), lower($3)) > 0)
                 AND coalesce(status = $4, status <> 'ARCHIVED') AND coalesce((holes > 0) = $5, true)
                 AND n < coalesce($6, 9e18::bigint)
