@@ -1,7 +1,7 @@
 """Schedules as a file: apply, dry run, prune and export."""
 
 from tests.support.client import SELDOM
-from tests.team.cluster import MOST_SCHEDULES, new_organization
+from tests.support.team import MOST_SCHEDULES, new_organization
 
 SCRIPT = {"definition": {"uri": "store://a.sh"}}
 YEARLY = {"name": "yearly", "cron": "0 9 1 7 *", "timezone": "Asia/Tokyo", **SCRIPT}

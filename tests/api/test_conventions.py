@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.client import A_DAY, SELDOM, Api, unique
-from tests.team.cluster import grant, new_organization
+from tests.support.team import grant, new_organization
 from tests.team.samples import module
 
 DEFINITION = {"definition": {"uri": "store://a.sh"}}

@@ -1,11 +1,10 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
 
-TICKBOOK = [sys.executable, "-m", "tickbook"]
+from tests.support.stack import TICKBOOK
 
 
 class Cli:

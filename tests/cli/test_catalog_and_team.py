@@ -1,6 +1,6 @@
 import json
 
-from tests.support.client import unique
+from tests.support.client import Api, unique
 from tickbook.cli.app import build
 
 HANDLER = """
@@ -97,6 +97,19 @@ def test_a_key_works_until_it_is_revoked(cli):
     cli("key", "revoke", key["id"])
 
     assert "revoked" in cli.refused("whoami", TICKBOOK_TOKEN=key["token"])
+
+
+def test_money_is_typed_in_micros_and_shown_in_credits(offline, new_stack):
+    cli = offline.aim_at(stack := new_stack())
+    assert "1,234.50 credits" in cli("credits", "grant", 1_234_500_000).stdout
+    assert cli.json("credits")["available_micros"] == 1_234_500_000
+
+    api = Api(stack)
+    api.ended(api.run_now(api.create(interval="300d")))
+
+    *_, reserved, granted = cli("credits", "ledger").stdout.splitlines()
+    assert reserved.split()[-2:] == ["-0.036", "0.00"]
+    assert granted.split()[-2:] == ["1,234.50", "0.00"]
 
 
 def test_each_listing_prints_a_table(stack, api, monkeypatch, capsys):

@@ -9,6 +9,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.client import SELDOM, Api, unique
+from tests.support.servers import frozen
 from tickbook.cli.app import build
 from tickbook.cli.client import Client
 from tickbook.cli.coverage import strip
@@ -81,11 +82,8 @@ def test_a_queued_command_is_waited_for_and_then_explained(new_stack, monkeypatc
 
     monkeypatch.setattr(client, "_when_done", give_up_once_and_then_wake_the_worker)
     monkeypatch.setattr("tickbook.cli.client._QUEUED_PATIENCE_SECONDS", 60)
-    os.kill(stack.pid("worker"), signal.SIGSTOP)
-    try:
+    with frozen(stack.pid("worker")):
         assert client.post(f"/schedules/{schedule}/pause")["state"] == "PAUSED"
-    finally:
-        os.kill(stack.pid("worker"), signal.SIGCONT)
 
 
 def test_a_table_shows_markup_and_escapes_as_text_and_stays_aligned(capsys):

@@ -1,34 +1,31 @@
-"""The examples on the command line's pages are commands and files that it takes."""
+"""The manual's examples are commands and files that the command line takes."""
 
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
+from tests.support.manual import examples
 from tickbook.cli.app import build
 from tickbook.cli.schedule_file import read_schedules
 
-DOCS = Path(__file__).parents[2] / "docs"
+PAGES = ["cli", "schedules-as-code", "migrating", "modules", "operations", "teams", "runtimes"]
 
 
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-
-
-@pytest.mark.parametrize("page", ["cli.md", "schedules-as-code.md", "migrating.md", "modules.md"])
+@pytest.mark.parametrize("page", PAGES)
 def test_each_command_shown_is_understood(page):
-    commands = re.findall(r"tickbook ([^<>&|\n]+)", "".join(examples(page, "sh")))
+    shown = "".join(examples(f"docs/{page}.md", "sh")).replace("\\\n", "")
+    commands = re.findall(r"tickbook ([^<>&|\n]+)", shown)
 
     assert commands
     for command in commands:
-        build().parse_args(shlex.split(command), exit_on_error=False)
+        build().parse_args(shlex.split(command, comments=True), exit_on_error=False)
 
 
 def test_each_file_shown_applies(cli):
     cli.write("jobs/rollup.py", "print('rolled up')")
 
-    for text in examples("schedules-as-code.md", "yaml"):
+    for text in examples("docs/schedules-as-code.md", "yaml"):
         planned = cli.json("apply", "-", "--dry-run", stdin=text)["changes"]
         listed = read_schedules(text.encode(), cli.folder)
         assert [change["name"] for change in planned] == [each.body["name"] for each in listed]

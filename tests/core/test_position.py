@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support.world import at
 from tickbook.core.manifest import Incremental
 from tickbook.core.position import (
     Held,
@@ -22,10 +23,6 @@ RULES = Incremental(
     watermark_from="at",
 )
 TEN = "2026-01-01T10:00:00Z"
-
-
-def at(clock):
-    return datetime.fromisoformat(f"2026-01-01T{clock}Z")
 
 
 def batch(*rows):

@@ -3,23 +3,14 @@
 import os
 import shutil
 import signal
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 
 import psutil
 
 from tests.support import wait_for
 from tests.support.client import SELDOM, Api, moment
 from tests.support.cluster import Worker
-
-
-@contextmanager
-def frozen(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
+from tests.support.servers import frozen
 
 
 def test_a_command_accepted_while_temporal_is_down_is_read_before_the_overdue_ticks(api):

@@ -6,17 +6,11 @@ import sqlite3
 import subprocess
 import sysconfig
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from tests.support.client import SELDOM, unique
-
-ROOT = Path(__file__).parents[2]
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+from tests.support.manual import ROOT, examples
 
 
 @pytest.fixture

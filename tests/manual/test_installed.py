@@ -13,8 +13,8 @@ import pytest
 from uv import find_uv_bin
 
 from tests.support import Stack, wait_for
+from tests.support.manual import ROOT
 
-ROOT = Path(__file__).parents[2]
 NOBODY = 65534
 IS_ROOT = os.geteuid() == 0
 

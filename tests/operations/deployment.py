@@ -1,8 +1,6 @@
 """Workers and API processes with homes of their own, which reach their servers only by TLS."""
 
 import secrets
-import subprocess
-import sys
 import threading
 from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -10,15 +8,15 @@ from types import SimpleNamespace
 
 import httpx
 
-from tests.operations.operating import sql
 from tests.operations.tls import Authority, Proxies
 from tests.support import wait_for
 from tests.support.client import Api, unique
+from tests.support.cluster import launch
+from tests.support.servers import sql, temporal
 from tickbook.home import Home
 from tickbook.runner.keeper import end_keeper
-from tickbook.stack import postgres, tools
+from tickbook.stack import postgres
 from tickbook.stack.network import LOOPBACK, free_port
-from tickbook.stack.processes import environment_without
 
 START_SECONDS = 90
 
@@ -54,12 +52,7 @@ class Deployment(ExitStack):
         sql(stack.database_url, f"CREATE DATABASE {name}")
         self.database_url = stack.database_url.replace("@/postgres?", f"@/{name}?")
         self.client_env = postgres.client_environment(stack.database_url) | {"PGDATABASE": name}
-        creating = ["operator", "namespace", "create", "--namespace", name]
-        subprocess.run(
-            [tools.program("temporal"), *creating, "--address", stack.temporal_address],
-            env=environment_without("TEMPORAL_"),
-            check=True,
-        )
+        temporal(stack, "operator", "namespace", "create", "--namespace", name)
         authority = Authority(self.folder / "tls")
         socket = f"{self.client_env['PGHOST']}/{postgres.SOCKET_FILE}"
         proxies = self.enter_context(closing(Proxies(authority, socket, stack.temporal_address)))
@@ -110,13 +103,8 @@ class Deployment(ExitStack):
 
     def launch(self, module, name, **settings):
         home = Home(self.folder / name)
-        home.create()
         self.callback(end_keeper, home.runner)
-        self.processes[name] = process = subprocess.Popen(
-            [sys.executable, "-m", module],
-            env=self.env | {"TICKBOOK_HOME": str(home.path)} | settings,
-            stdin=subprocess.DEVNULL,
-        )
+        self.processes[name] = process = launch(module, home, self.env | settings)
         self.callback(process.wait)
         self.callback(process.kill)
         return process

@@ -1,21 +1,17 @@
 """What an operator has at hand: the command line, and the database itself."""
 
-import asyncio
 import json
 import subprocess
-import sys
 
-import asyncpg
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.client import zipped
-
-COMMAND = [sys.executable, "-m", "tickbook"]
+from tests.support.stack import TICKBOOK
 
 
 def tickbook(env, *words, expect=0):
     done = subprocess.run(
-        [*COMMAND, *map(str, words)], env=env, capture_output=True, text=True, timeout=120
+        [*TICKBOOK, *map(str, words)], env=env, capture_output=True, text=True, timeout=120
     )
     assert done.returncode == expect, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
@@ -31,17 +27,6 @@ def doctor(env, expect):
 
 def faults(findings):
     return {check for check, finding in findings.items() if finding["level"] == "fault"}
-
-
-def sql(url, query, *values):
-    async def fetch():
-        connection = await asyncpg.connect(url)
-        try:
-            return await connection.fetch(query, *values)
-        finally:
-            await connection.close()
-
-    return asyncio.run(fetch())
 
 
 def scrape(http, **labels):

@@ -1,5 +1,4 @@
 import json
-import signal
 import stat
 import subprocess
 import zipfile
@@ -11,9 +10,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.operations.operating import COMMAND, tickbook
+from tests.operations.operating import tickbook
 from tests.support import Stack, wait_for
 from tests.support.client import A_DAY, SELDOM, Api, moment
+from tests.support.servers import frozen
+from tests.support.stack import TICKBOOK
 from tickbook.home import Home
 from tickbook.stack import swap
 
@@ -41,8 +42,7 @@ def past(tmp_path_factory):
         api.entries(ticking, state="SUCCEEDED")
         wait_for(lambda: api.run(running)["state"] == "RUNNING")
 
-        stack.process.send_signal(signal.SIGSTOP)  # So that it starts no other worker yet.
-        try:
+        with frozen(stack.process.pid):  # So that it starts no other worker yet.
             stack.kill("worker")
             requests = [
                 (f"/schedules/{paused}/run-now", A_DAY),
@@ -55,8 +55,6 @@ def past(tmp_path_factory):
             before = datetime.now(UTC)
             tickbook(stack.env, "backup", file)
             after = datetime.now(UTC)
-        finally:
-            stack.process.send_signal(signal.SIGCONT)
 
         gate.touch()
         api.ended(running)
@@ -133,7 +131,7 @@ def test_a_restore_sets_data_aside_only_when_told_and_it_can_be_had_back(past, t
 def test_a_killed_restore_leaves_nothing_that_starts(past, new_stack):
     stack = new_stack(start=False)
     draft = swap.draft_of(stack.home)
-    with subprocess.Popen([*COMMAND, "restore", past.file], env=stack.env) as restoring:
+    with subprocess.Popen([*TICKBOOK, "restore", past.file], env=stack.env) as restoring:
         wait_for((draft.path / "postgres/data/postmaster.pid").exists, 60)
         restoring.kill()
     assert Api(stack.start()).all("/schedules") == []

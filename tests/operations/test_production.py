@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.operations.deployment import START_SECONDS, Deployment
-from tests.operations.operating import doctor, faults, install_feed, scrape, sql, tickbook
+from tests.operations.operating import doctor, faults, install_feed, scrape, tickbook
 from tests.operations.tls import Authority
 from tests.support import wait_for
 from tests.support.client import SELDOM
+from tests.support.servers import sql
 from tickbook.receipts.envelope import NotAuthentic, read_public_keys
 from tickbook.receipts.verify import verify
 from tickbook.service import CONFIGURATION_ERROR

@@ -6,9 +6,11 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 import pytest
 
-from tests.operations.operating import COMMAND, doctor, faults, install_feed, sql, tickbook
+from tests.operations.operating import doctor, faults, install_feed, tickbook
 from tests.support import Stack, wait_for
 from tests.support.client import SELDOM, Api
+from tests.support.servers import sql
+from tests.support.stack import TICKBOOK
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +105,7 @@ def test_probes_are_answered_while_the_database_is_frozen(own):
 def test_a_backup_that_cannot_be_finished_leaves_the_last_one_as_it_was(own, tmp_path):
     file = tmp_path / "backup"
     file.write_text("the last backup")
-    cramped = ["sh", "-c", 'ulimit -f 16; exec "$@"', "-", *COMMAND]
+    cramped = ["sh", "-c", 'ulimit -f 16; exec "$@"', "-", *TICKBOOK]
     done = subprocess.run(
         [*cramped, "backup", file, "--overwrite"], env=own.env, capture_output=True, text=True
     )

@@ -3,22 +3,20 @@
 import json
 import signal
 import socket
-import subprocess
 
 import httpx
 import psutil
 
 from tests.support import wait_for
-from tickbook.stack import tools
+from tests.support.servers import temporal
 from tickbook.stack.postgres import without_root
 
 PARTS = ["postgres", "temporal", "worker", "api"]
 
 
 def namespace(stack):
-    describe = [tools.program("temporal"), "operator", "namespace", "describe", "-n", "default"]
-    flags = ["--disable-config-file", f"--address={stack.temporal_address}", "--output=json"]
-    return json.loads(subprocess.check_output([*describe, *flags], env=stack.env))
+    describe = ["operator", "namespace", "describe", "-n", "default", "--output=json"]
+    return json.loads(temporal(stack, *describe))
 
 
 def namespace_id(stack):

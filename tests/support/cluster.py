@@ -1,4 +1,4 @@
-"""Further workers for a stack, each as if on a machine of its own."""
+"""Further workers and API processes, each as if on a machine of its own."""
 
 import signal
 import subprocess
@@ -9,13 +9,25 @@ from tickbook.home import Home
 from tickbook.runner.keeper import end_keeper
 
 
+def launch(module, home, env, log=None):
+    """Start "worker" or "api" in a home of its own."""
+    home.create()
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module],
+        env=env | {"TICKBOOK_HOME": str(home.path)},
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+    )
+
+
 class Worker:
+    """It shares only the stack's two servers and its secret key."""
+
     def __init__(self, stack, folder, **env):
         self.home = Home(Path(folder).resolve())
-        self.home.create()
         self.stack = stack
         self.env = stack.env | {
-            "TICKBOOK_HOME": str(self.home.path),
             "TICKBOOK_DATABASE_URL": stack.database_url,
             "TICKBOOK_SECRET_KEY": stack.home.secret_key_file.read_text().strip(),
             "TEMPORAL_ADDRESS": stack.temporal_address,
@@ -25,9 +37,7 @@ class Worker:
 
     def start(self):
         with self.stack.log_file.open("ab") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "worker"], env=self.env, stdout=log, stderr=log
-            )
+            self.process = launch("worker", self.home, self.env, log)
 
     def lose_machine(self):
         self.process.kill()

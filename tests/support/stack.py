@@ -20,7 +20,7 @@ from tickbook.home import Home
 from tickbook.runner.keeper import end_keeper
 from tickbook.stack.processes import Processes
 
-UP = [sys.executable, "-m", "tickbook", "up"]
+TICKBOOK = [sys.executable, "-m", "tickbook"]
 DEFAULTS = {"TICKBOOK_MIN_INTERVAL": "1", "TICKBOOK_MAX_SCHEDULES": "1000"}
 FIRST_START_SECONDS = 150  # It may have to install the servers.
 
@@ -37,7 +37,7 @@ class Stack:
         self.home.create()
         self.log_file = Path(folder) / f"up-{uuid.uuid4().hex[:8]}.log"
         self.log_file.touch()
-        self.command = [*wrapper, *UP, "--port", str(port)]
+        self.command = [*wrapper, *TICKBOOK, "up", "--port", str(port)]
         # The developer's own settings must never aim a test at real servers.
         inherited = {
             name: value

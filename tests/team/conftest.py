@@ -1,3 +1,3 @@
-from tests.team.cluster import cluster, org
+from tests.support.team import cluster, org
 
 __all__ = ["cluster", "org"]

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.support import wait_for
 from tests.support.client import A_DAY, ENDED, SELDOM
-from tests.team.cluster import grant
+from tests.support.team import grant
 from tests.team.samples import until
 
 

@@ -8,7 +8,7 @@ import subprocess
 
 from tests.support import wait_for
 from tests.support.client import SELDOM, unique
-from tests.team.cluster import temporal
+from tests.support.servers import temporal
 from tests.team.samples import until
 from tickbook.stack import tools
 

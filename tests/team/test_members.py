@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.client import SELDOM, Api, unique
-from tests.team.cluster import MOST_SCHEDULES, new_organization
+from tests.support.team import MOST_SCHEDULES, new_organization
 
 
 def body(name, **fields):

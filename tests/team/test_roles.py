@@ -7,7 +7,7 @@ import asyncpg
 import pytest
 
 from tests.support.client import A_DAY, SELDOM, Api, unique
-from tests.team.cluster import new_organization
+from tests.support.team import new_organization
 from tests.team.samples import module
 
 RANKS = ["member", "admin", "owner", "operator"]

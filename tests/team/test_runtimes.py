@@ -2,12 +2,14 @@
 
 import subprocess
 import zipfile
+from contextlib import closing
 
 import pytest
 
 from tests.support import wait_for
 from tests.support.client import A_DAY, SELDOM, moment
-from tests.team.cluster import SLOTS, worker_in
+from tests.support.cluster import Worker
+from tests.support.team import SLOTS
 from tests.team.samples import until
 from tickbook.runner.environments import declared_requirements
 from tickbook.runner.failure import StartFailure
@@ -40,7 +42,8 @@ def test_each_run_lands_in_its_own_region_and_waits_while_that_has_no_worker(
     assert org.pause(there)["state"] == "PAUSED"
     assert org.patch(f"/schedules/{there}", {"region": "local"}, expect=422)["field"] == "region"
 
-    with worker_in(cluster, "east", tmp_path):
+    with closing(Worker(cluster, tmp_path, TICKBOOK_REGION="east")):
+        wait_for(lambda: "east" in [each["region"] for each in org.all("/workers")], 60)
         homes = {early: tmp_path}
         for _ in range(3):
             homes |= {org.run_now(here): cluster.home.path, org.run_now(there): tmp_path}

@@ -1,16 +1,14 @@
 """The manual's Spark runtime and script, exactly as they are printed."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
 from tests.support.client import SELDOM, Api
+from tests.support.manual import examples
 
-MANUAL = Path(__file__).parents[2] / "docs/runtimes.md"
 TRIPS = """at,fare
 2025-12-31T23:59:59Z,1
 2026-01-01T00:00:00Z,20
@@ -20,8 +18,7 @@ TRIPS = """at,fare
 
 
 def example(language):
-    section = MANUAL.read_text().partition("\n## Spark\n")[2]
-    return re.search(rf"```{language}\n(.*?)```", section, re.DOTALL)[1]
+    return examples("docs/runtimes.md", language, "Spark")[0]
 
 
 @pytest.mark.slow

@@ -1,16 +1,12 @@
 """A stack as a team runs it: on an external Temporal, so that each test has an organization."""
 
-import subprocess
-import sys
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
-from tests.support import Stack, wait_for
+from tests.support import Stack
 from tests.support.client import Api, unique
-from tickbook.home import Home
-from tickbook.runner.keeper import end_keeper
-from tickbook.stack import tools
+from tests.support.servers import temporal
 
 MOST_SCHEDULES = 5
 SLOTS = 4
@@ -21,13 +17,6 @@ price_micros_per_second = 1000
 [runtimes.small]
 memory_mib = 64
 """
-
-
-def temporal(stack, *words):
-    """Temporal's own command line, aimed at the stack's server."""
-    address = ["--disable-config-file", f"--address={stack.temporal_address}"]
-    command = [tools.program("temporal"), *words, *address]
-    return subprocess.check_output(command, env=stack.env, text=True)
 
 
 @pytest.fixture(scope="session")
@@ -66,22 +55,3 @@ def org(cluster):
 def grant(owner, amount_micros):
     body = {"amount_micros": amount_micros, "organization": owner.id}
     return Api(owner.stack).post("/credits/grants", body)
-
-
-@contextmanager
-def worker_in(cluster, region, home):
-    """A worker as on another machine: it shares only the two servers and the secret key."""
-    env = cluster.env | {
-        "TICKBOOK_HOME": str(home),
-        "TICKBOOK_REGION": region,
-        "TICKBOOK_DATABASE_URL": cluster.database_url,
-        "TICKBOOK_SECRET_KEY": cluster.home.secret_key_file.read_text().strip(),
-    }
-    with subprocess.Popen([sys.executable, "-P", "-m", "worker"], env=env) as worker:
-        try:
-            wait_for(lambda: region in [w["region"] for w in Api(cluster).all("/workers")], 60)
-            yield
-        finally:
-            worker.terminate()
-            worker.wait()
-            end_keeper(Home(home).runner)

@@ -12,6 +12,7 @@ from textwrap import dedent
 
 import pytest
 
+from tests.support.manual import ROOT
 from tickbook.core.errors import NotFound
 from tickbook.demo import deliver_to_sqlite, helpdesk_api
 from tickbook.trial import try_command
@@ -125,7 +126,7 @@ def test_the_example_pages_through_a_backlog_and_stores_each_ticket_once(tmp_pat
 
 
 def test_the_module_in_the_manual_works_as_printed(tmp_path):
-    page = (Path(__file__).parents[1] / "docs/modules.md").read_text()
+    page = (ROOT / "docs/modules.md").read_text()
     for name, content in re.findall(r"`(shop/\S+)`[^`]*```\w+\n(.*?)```", page, re.DOTALL):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(content)
