@@ -3,6 +3,7 @@
 import asyncio
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 
 from tickbook.core.runs import Attempt
 from tickbook.runner.runner import Runner
@@ -27,6 +28,8 @@ class ComputeActivities:
     async def submit_compute(self, run: Attempt) -> Submitted:
         """Returns once the runner holds the run, so that no activity spans a run."""
         held = await self._runner.hold(run)
+        if not (held or activity.info().is_local or self._runner.serves(run)):
+            raise ApplicationError("this worker is stopping")
         return Submitted(host=self._runner.host, not_before=run.not_before, held=held)
 
 

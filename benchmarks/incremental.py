@@ -19,7 +19,8 @@ HANDLER = """
         began = time.time()
         first, count = map(int, open(inputs["order"]).read().split())
         row = {"at": "2026-01-01T00:00:00Z", "subject": "An ordinary row of about this size"}
-        rows = [{"id": f"ticket-{n * 2654435761 % 2**40}", **row} for n in range(first, first + count)]
+        scattered = (n * 2654435761 % 2**40 for n in range(first, first + count))
+        rows = [{"id": f"ticket-{n}", **row} for n in scattered]
         return {"own_seconds": time.time() - began, "rows": rows}
 """
 COMMAND = {

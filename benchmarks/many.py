@@ -14,7 +14,8 @@ from tests.support.client import Api
 
 LAGS = """
     SELECT array_agg(extract(epoch FROM started_at - window_end)::float)
-    FROM entries JOIN runs ON runs.id = attempts[1] WHERE window_end > $1 AND started_at IS NOT NULL"""
+    FROM entries JOIN runs ON runs.id = attempts[1]
+    WHERE window_end > $1 AND started_at IS NOT NULL"""
 UNANSWERED = "SELECT count(*) FROM commands WHERE answer IS NULL"
 
 

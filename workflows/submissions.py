@@ -40,19 +40,22 @@ class Submissions:
 
     async def _submit(self, run: Attempt) -> None:
         with suppress(ActivityError):  # They are retried for ever, so this is a cancellation.
-            if (await self._fetch(run)).failure:
+            fetched = await _fetch(run)
+            if fetched.failure:
                 self._on_failed_start()
-            else:
-                summary = f"{run.id} {run.window or ''}"
+                return
+            summary = f"{run.id} {run.window or ''}"
+            # Where the schedule's own worker can take the run, that saves a third of a tick's work.
+            here = fetched.in_region and not run.job.reads_s3
+            if not (here and (await call_locally("submit_compute", run, Submitted, summary)).held):
                 await _in_region("submit_compute", run, Submitted, summary, _SILENCE)
 
-    async def _fetch(self, run: Attempt) -> Fetched:
-        # Any worker can reach the store, which saves a task. S3 may answer only in the region.
-        if run.job.reads_s3:
-            return await _in_region(
-                "fetch_script", run, Fetched, run.job.script, timedelta(hours=1)
-            )
-        return await call_locally("fetch_script", run, Fetched, run.job.script)
+
+async def _fetch(run: Attempt) -> Fetched:
+    """Any worker can reach the store. S3 may be slow, or answer only in the region."""
+    if run.job.reads_s3:
+        return await _in_region("fetch_script", run, Fetched, run.job.script, timedelta(hours=1))
+    return await call_locally("fetch_script", run, Fetched, run.job.script)
 
 
 async def _in_region(name: str, run: Attempt, result: type[T], summary: str, limit: timedelta) -> T:

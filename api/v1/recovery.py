@@ -156,8 +156,13 @@ async def _plan_backfill(
         limit = f"the limit is {MOST_MANUAL_RUNS} windows before the journal's start"
         raise Invalid(f"is too long ago: {limit}", field="from")
     holes = await entries.holes_in(session.pool, found.id, span, idle=True)
-    # One success of an incremental command mends all of its holes.
-    total = min(holes, 1) if state.terms.job.incremental else holes + manual
+    total = most = holes + manual
+    if state.terms.job.incremental and state.position:
+        # One success mends all the holes since the position was set.
+        set_at = min(max(state.position.set_at, span.start), span.end)
+        before = Window(start=span.start, end=set_at)
+        older = await entries.holes_in(session.pool, found.id, before, idle=True)
+        total = min(holes, (older if set_at > span.start else 0) + 1)
     usual = await runs.usual_cost(session.pool, found.id)
     recipe = await catalog.recipe(session.pool, session.org_id, state.terms.job.recipe_sha256)
     runtime = session.settings.runtimes.get(recipe.runtime)
@@ -172,5 +177,5 @@ async def _plan_backfill(
         entries=holes,
         manual_runs=manual,
         estimated_cost_micros=None if usual is None else usual * total,
-        max_cost_micros=allowance.budget_micros * total if allowance else None,
+        max_cost_micros=allowance.budget_micros * most if allowance else None,
     )

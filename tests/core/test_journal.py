@@ -189,6 +189,18 @@ def test_catching_up_on_all_runs_each_in_turn_and_new_ticks_join_the_queue():
     assert starts[-1] == at("01:00")
 
 
+def test_catching_up_on_all_loses_no_tick_to_an_outage_across_one():
+    world = World(at("10:00"), terms(MINUTELY, catch_up="all"), lasting(40))
+    world.down_until("10:01:30")
+    assert world.run_until("10:05:50").count() == {"SUCCEEDED": 5}
+
+
+def test_without_catch_up_every_tick_under_a_minute_late_runs():
+    world = World(at("10:00"), terms("10s", catch_up="none", skip_if_running=False))
+    world.down_until("10:01:35")
+    assert world.run_until("10:01:38").count() == {"MISSED": 3, "SUCCEEDED": 6}
+
+
 def test_once_caught_up_an_overlap_is_skipped_again():
     world = World(at("00:00"), terms(MINUTELY, catch_up="all"), lasting(90, only=at("00:20")))
     world.down_until("00:10:05")

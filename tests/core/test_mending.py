@@ -2,8 +2,12 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.support.world import JOB, World, at, span, terms
 from tickbook.core import commands as c
+from tickbook.core.runs import Harvest, Tally, never_started
+from tickbook.core.terms import PositionChange
 
 HOURLY, MINUTELY = "0 * * * *", "* * * * *"
 OTHER_JOB = JOB.model_copy(update={"recipe_sha256": "other"})
@@ -134,3 +138,69 @@ def test_recovery_waits_for_late_data_too():
     world.run_until("10:30").edit(job=OTHER_JOB)
     when, run = world.run_until("10:50").launches[-1]
     assert (when, run.window) == (at("10:40"), span("10:00", "10:30"))
+
+
+def test_an_epoch_change_misses_the_delayed_ticks_that_cannot_keep_their_settings():
+    world = World(at("09:00"), terms(HOURLY, delay_seconds=3 * 3600)).run_until("12:30")
+    world.edit(job=OTHER_JOB)
+    reasons = [row.reason for row in world.run_until("13:30").journal()]
+    assert reasons == [None, "superseded", "superseded", "edited"]
+
+
+def test_shortening_the_delay_loses_no_tick():
+    world = World(at("09:00"), terms(MINUTELY, delay_seconds=900)).run_until("09:30:30")
+    world.edit(policy=terms(MINUTELY).policy)
+    assert world.run_until("09:40:30").count() == {"SUCCEEDED": 40}
+    world.down_until("09:50:30")
+    assert world.run_until("09:50:40").count()["MISSED"] == 9
+
+
+def test_a_rerun_that_is_cancelled_before_it_begins_makes_no_hole():
+    world = World(at("09:00"), terms(HOURLY)).run_until("10:05")
+    world.has_slot = False
+    run_id = world.rerun("09:00").run_id
+    world.move(run_id, stage="closed", report=never_started("CANCELLED", "by hand", world.now))
+    assert world.run_until("10:10").count() == {"CANCELLED": 1}
+    assert not world.holes and not list(world.audit.holes)
+
+
+def test_a_failure_by_hand_pauses_nothing():
+    world = World(at("12:00"), terms(HOURLY), failing).run_until("15:30")
+    world.edit(policy=terms(HOURLY, pause_after_failures=2).policy)
+    world.send(c.RunNow(window=span("01:00", "02:00")))
+    assert world.run_until("15:40").state.status == "ACTIVE"
+
+
+def incremental(script=lambda run: (1, "SUCCEEDED"), **policy):
+    start = PositionChange(watermark=at("00:00"), clear_ids=True)
+    job = JOB.model_copy(update={"incremental": True})
+    world = World(at("00:00"), terms(HOURLY, job=job, **policy), script, position=start)
+    world.harvest = lambda run: Harvest(
+        generation=world.state.position.generation,
+        watermark=world.state.position.watermark,
+        seen_window_seconds=1,
+        tally=Tally(),
+        newest=world.now,
+    )
+    return world
+
+
+def test_a_success_mends_no_entry_that_began_before_the_position_was_set():
+    world = incremental(lambda run: None).run_until("20:30")
+    world.send(c.SetPosition(position=PositionChange(watermark=at("20:30"), clear_ids=False)))
+    world.script = lambda run: (1, "FAILED" if run.window.end == at("21:00") else "SUCCEEDED")
+    world.run_until("20:31").send(c.Resume())
+    assert list(world.run_until("22:05").holes)[-1] == at("05:00")
+    assert [hole.end for hole in world.audit.holes] == [at("05:00"), at("20:31")]
+
+
+@pytest.mark.parametrize("waits_for", ["its delay", "a slot"])
+def test_a_waiting_run_of_the_old_command_never_writes_a_position_that_was_reset(waits_for):
+    world = incremental(delay_seconds=600 if waits_for == "its delay" else 0)
+    world.has_slot = False
+    other = world.run_until("01:05").state.terms.job.model_copy(update={"recipe_sha256": "other"})
+    reset = PositionChange(watermark=at("00:00"), clear_ids=True)
+    world.send(c.Edit(terms=world.state.terms.model_copy(update={"job": other}), position=reset))
+    world.has_slot = True
+    assert not world.run_until("01:50").launches
+    assert world.state.position.watermark == at("00:00")

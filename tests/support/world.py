@@ -136,14 +136,14 @@ class World:
         for closing in decision.closings:
             claim = self.claims[closing.run_id]
             if claim.waiting and (claim.ahead or not closing.only_if_ahead):
-                self._move(closing.run_id, stage="closed", report=closing.report)
+                self.move(closing.run_id, stage="closed", report=closing.report)
         submitted = decision.submissions if self.has_worker else []
         for run in submitted:
             if self.script(run) is None:
                 failure = never_started("FAILED", "script_missing", self.now)
-                self._move(run.id, stage="closed", report=failure)
+                self.move(run.id, stage="closed", report=failure)
             else:
-                self._move(run.id, stage="held")
+                self.move(run.id, stage="held")
         self.wake_at = decision.wake_at
         return decision.look_again or any(self.claims[run.id].report for run in submitted)
 
@@ -158,7 +158,7 @@ class World:
     def count(self):
         return Counter(row.state for row in self.journal())
 
-    def _move(self, run_id, **changes):
+    def move(self, run_id, **changes):
         self.claims[run_id] = self.claims[run_id].model_copy(update=changes)
 
     def _run(self):
@@ -167,21 +167,21 @@ class World:
             if self.claims[run.id].stage == "held" and run.not_before <= self.now:
                 self._launch(run)
             if run.id in self.endings and self.endings[run.id].outcome.ended_at <= self.now:
-                self._move(run.id, stage="closed", report=self.endings.pop(run.id))
+                self.move(run.id, stage="closed", report=self.endings.pop(run.id))
                 ended = True
         return ended
 
     def _launch(self, run):
         if self.claims[run.id].ahead and self.now >= run.not_before + GRACE:
             return
-        self._move(run.id, ahead=False)
+        self.move(run.id, ahead=False)
         if self.has_slot:
             seconds, state = self.script(run) or (0, "FAILED")
             ended_at = self.now + seconds * SECOND
             outcome = Outcome(state=state, started_at=self.now, ended_at=ended_at)
             self.endings[run.id] = Report(outcome=outcome, harvest=self.harvest(run))
             self.launches.append((self.now, run))
-            self._move(run.id, stage="launched")
+            self.move(run.id, stage="launched")
 
     def _alarms(self):
         yield from [self.wake_at] if self.wake_at else []
@@ -258,10 +258,12 @@ class World:
                 if window := run.entry_window:
                     row = self.rows[window.start]
                     row.state, row.reason = outcome.state, outcome.reason
-                    row.needs_recovery, row.retry_at = outcome.state != "SUCCEEDED", event.retry_at
+                    row.retry_at = event.retry_at
+                    if event.leaves_hole is not None:
+                        row.needs_recovery = event.leaves_hole
                     self._put(row)
                 for row in list(self.holes.values()) if event.mends else ():
-                    if event.mends.start < row.window.end <= event.mends.end:
+                    if event.mends.start <= row.window.start < row.window.end <= event.mends.end:
                         row.needs_recovery, row.retry_at = False, None
                         self._put(row)
 

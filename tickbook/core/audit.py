@@ -93,9 +93,9 @@ class Audit:
                 raise Inconsistent(f"run {run.id} moves the watermark backwards")
         elif block and block.watermark_after != block.watermark_before:
             raise Inconsistent(f"run {run.id} moves a watermark that it says it held")
-        if (window := run.entry_window) and outcome.state == "SUCCEEDED":
-            self.holes.mend(window.start, window.end)
-        elif window:
+        if (window := run.entry_window) and event.leaves_hole:
             self.holes.add(window.start, window.end, outcome.state, outcome.reason)
+        elif window and event.leaves_hole is False:
+            self.holes.mend(window.start, window.end)
         if event.mends:
             self.holes.mend(event.mends.start, event.mends.end)

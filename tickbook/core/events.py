@@ -35,6 +35,8 @@ class Created(Settled):
 
 class Edited(Settled):
     type: Literal["edited"] = "edited"
+    backlog: bool = False
+    """A shorter delay made waiting ticks overdue. They run in turn, since no outage did that."""
 
 
 class Paused(Stamped):
@@ -114,12 +116,21 @@ class AttemptEnded(Stamped):
     outcome: Outcome
     incremental: IncrementalBlock | None = None
     mends: Window | None = None
-    """Entries that end after its start, and by its end, need no recovery any more."""
+    """The entries that lie wholly within it need no recovery any more."""
     retry_at: datetime | None = None
+
+    @property
+    def leaves_hole(self) -> bool | None:
+        """None for a rerun that was cancelled before it began, which changes nothing."""
+        untouched = self.outcome.state == "CANCELLED" and self.outcome.started_at is None
+        return (
+            None if untouched and self.run.trigger == "rerun" else self.outcome.state != "SUCCEEDED"
+        )
 
 
 class PositionSet(Stamped):
     type: Literal["position_set"] = "position_set"
+    effective_at: datetime
     watermark_before: datetime | None
     watermark_after: datetime
     ids_cleared: bool

@@ -41,9 +41,7 @@ def _changes(state: State, event: e.Event) -> Changes:
         case e.Excluded():
             return _entered(state, event.window.start, event.window.end, hole=False)
         case e.Edited():
-            terms = {"terms": event.terms, "epoch": event.epoch, "anchor": event.anchor}
-            new_epoch = event.epoch != state.epoch
-            return terms | (_restarted(state, event.effective_at) if new_epoch else {})
+            return _edited(state, event)
         case e.Paused():
             return {"status": "PAUSED", "stopped_by": event.forced_by}
         case e.AutoDisabled():
@@ -57,7 +55,9 @@ def _changes(state: State, event: e.Event) -> Changes:
             generation = state.position.generation + 1 if state.position else 1
             watermark = event.watermark_after
             return {
-                "position": Position(watermark=watermark, set_at=event.at, generation=generation)
+                "position": Position(
+                    watermark=watermark, set_at=event.effective_at, generation=generation
+                )
             }
         case e.BackfillStarted():
             plan = event.model_dump(include={"id", "range", "history_end", "concurrency", "total"})
@@ -71,6 +71,14 @@ def _changes(state: State, event: e.Event) -> Changes:
 def _entered(state: State, start: datetime, end: datetime, *, hole: bool) -> Changes:
     extent = {"cursor": end, "journal_start": state.journal_start or start}
     return extent | ({"last_hole": end} if hole else {})
+
+
+def _edited(state: State, event: e.Edited) -> Changes:
+    terms = {"terms": event.terms, "epoch": event.epoch, "anchor": event.anchor}
+    if event.epoch != state.epoch:
+        return terms | _restarted(state, event.effective_at)
+    same_catch_up = event.terms.policy.catch_up == state.terms.policy.catch_up
+    return terms | {"catching_up": event.backlog or (state.catching_up and same_catch_up)}
 
 
 def _restarted(state: State, effective_at: datetime) -> Changes:

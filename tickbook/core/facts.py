@@ -62,7 +62,7 @@ def ticks_to_weigh(state: State, now: datetime, *, commanded: bool) -> list[date
     timing, policy = state.terms.timing, state.terms.policy
     if timing is None or state.status != "ACTIVE":
         return []
-    one_at_a_time = policy.catch_up == "all" and not commanded
+    one_at_a_time = (policy.catch_up == "all" or state.catching_up) and not commanded
     most = 1 if one_at_a_time else MISSED_PER_EVENT
     horizon = now + SECOND - (timedelta() if commanded else policy.delay)
     ticks = ticks_after(timing, state.anchor, state.cursor)

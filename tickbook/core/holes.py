@@ -21,10 +21,11 @@ class Hole(NamedTuple):
     def entries(self) -> int:
         return (self.end - self.start) // self.step
 
-    def boundary_by(self, moment: datetime) -> datetime:
-        """The last of its entries' bounds that is not after `moment`."""
-        inside = min(max(moment, self.start), self.end)
-        return self.start + (inside - self.start) // self.step * self.step
+    def part_within(self, start: datetime, end: datetime) -> tuple[datetime, datetime]:
+        """The bounds of those of its entries that lie wholly in a span."""
+        first = -((self.start - max(start, self.start)) // self.step)
+        last = (min(end, self.end) - self.start) // self.step
+        return self.start + first * self.step, self.start + last * self.step
 
 
 class Holes:
@@ -45,11 +46,11 @@ class Holes:
             self._holes.insert(place, hole)
 
     def mend(self, after: datetime, until: datetime) -> None:
-        """Drop the entries that end after one moment and by another."""
+        """Drop the entries that lie wholly between two moments."""
         first = last = self._first_ending_after(after)
         left: list[Hole] = []
         while last < len(self._holes) and (hole := self._holes[last]).start < until:
-            start, end = hole.boundary_by(after), hole.boundary_by(until)
+            start, end = hole.part_within(after, until)
             parts = (hole._replace(end=start), hole._replace(start=end)) if start < end else (hole,)
             left += [part for part in parts if part.start < part.end]
             last += 1

@@ -67,15 +67,23 @@ class Runner:
             closing = Closing(run_id=run.id, only_if_ahead=False, report=report)
             await persistently(lambda: claims.close_unlaunched(self._pool, [closing]))
             return Fetched(failure=reason)
-        return Fetched(sha256={name: file.sha256 for name, file in materials.files.items()})
+        return Fetched(
+            sha256={name: file.sha256 for name, file in materials.files.items()},
+            in_region=self.serves(run),
+        )
+
+    def serves(self, run: Attempt) -> bool:
+        return not self._leaving and run.job.region == self._context.service.settings.region
 
     async def hold(self, run: Attempt) -> bool:
-        """Take a run on, to launch it at its time. False if it is no longer on offer."""
+        """Take a run on, to launch it at its time. False if it is not to be had here."""
+        if not self.serves(run):
+            return False
         schedule_id = await persistently(
             lambda: claims.hold(self._pool, self._context.runner_id, run.id)
         )
         if self._leaving:
-            raise RuntimeError("the worker is stopping")
+            return False
         if schedule_id and run.id not in self._executions:
             execution = Execution(self._context, schedule_id, run.id)
             execution.begin(run)

@@ -78,8 +78,8 @@ async def _ended(connection: Connection, schedule_id: str, seq: int, event: e.At
                         WHERE id = $2),
                 before AS (SELECT needs_recovery FROM entries
                            WHERE schedule_id = $1 AND window_end = $6)
-           UPDATE entries SET state = $4, reason = $5, needs_recovery = $4 <> 'SUCCEEDED',
-               retry_at = $7
+           UPDATE entries SET state = $4, reason = $5, retry_at = $7,
+               needs_recovery = coalesce($11, needs_recovery)
            WHERE schedule_id = $1 AND window_end = $6
            RETURNING needs_recovery::int - (SELECT needs_recovery::int FROM before)""",
         schedule_id,
@@ -92,6 +92,7 @@ async def _ended(connection: Connection, schedule_id: str, seq: int, event: e.At
         outcome.started_at,
         outcome.ended_at,
         outcome.cost_micros,
+        event.leaves_hole,
     )
     return change or 0
 
@@ -103,6 +104,7 @@ async def _mended(connection: Connection, schedule_id: str, event: e.AttemptEnde
         """WITH mended AS (
                UPDATE entries SET needs_recovery = false, retry_at = NULL
                WHERE schedule_id = $1 AND needs_recovery AND window_end > $2 AND window_end <= $3
+                   AND window_start >= $2
                RETURNING 1)
            SELECT count(*) FROM mended""",
         schedule_id,

@@ -69,6 +69,8 @@ class Fetched(Value):
     sha256: dict[str, str] = {}
     """By the script's URI, or the command's id."""
     failure: str | None = None
+    in_region: bool = False
+    """Whether the worker that fetched it is one that may run it."""
 
 
 class Submitted(Value):

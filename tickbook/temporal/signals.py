@@ -5,11 +5,10 @@ committed before it, so a signal may be late, repeated or lost: the worker sends
 """
 
 import asyncio
-from datetime import timedelta
 
 import structlog
 from temporalio.client import Client
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
 from tickbook.core.commands import Command
 from tickbook.core.runs import Report
@@ -18,7 +17,7 @@ from tickbook.faults import fault_point
 from tickbook.temporal import messages
 
 _AT_ONCE = 16
-_PATIENCE = timedelta(seconds=3)
+_PATIENCE_SECONDS = 3
 
 log = structlog.get_logger()
 
@@ -39,21 +38,29 @@ class Signals:
         return await self._send(schedule_id, messages.NUDGE, messages.Nudge(why=why))
 
     async def _send(self, schedule_id: str, name: str, news: Value) -> bool:
-        """Starts the workflow if there is none, which is how a new or a lost one begins."""
         fault_point("before-signal")
         try:
-            async with self._turns, asyncio.timeout(_PATIENCE.total_seconds()):
-                await self._client.start_workflow(
-                    messages.SCHEDULE_WORKFLOW,
-                    schedule_id,
-                    id=messages.workflow_id(schedule_id),
-                    task_queue=messages.SCHEDULE_QUEUE,
-                    start_signal=name,
-                    start_signal_args=[news],
-                    rpc_timeout=_PATIENCE,
-                )
+            async with self._turns, asyncio.timeout(_PATIENCE_SECONDS):
+                await self._signal_or_start(schedule_id, name, news)
         except (RPCError, RuntimeError, TimeoutError) as error:  # A failed connect is the second.
             log.debug("signal not delivered", schedule=schedule_id, signal=name, error=repr(error))
             return False
         fault_point("after-signal")
         return True
+
+    async def _signal_or_start(self, schedule_id: str, name: str, news: Value) -> None:
+        """A new workflow and a lost one begin the same way. A plain signal is the cheaper call."""
+        workflow_id = messages.workflow_id(schedule_id)
+        try:
+            await self._client.get_workflow_handle(workflow_id).signal(name, news)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            await self._client.start_workflow(
+                messages.SCHEDULE_WORKFLOW,
+                schedule_id,
+                id=workflow_id,
+                task_queue=messages.SCHEDULE_QUEUE,
+                start_signal=name,
+                start_signal_args=[news],
+            )

@@ -40,7 +40,7 @@ def create(facts: Facts) -> Decision:
         )
     ]
     if order.position:
-        events.append(_position_set(None, order.position, facts.now, actor))
+        events.append(_position_set(None, order.position, facts.now, at, actor))
     if order.paused:
         events.append(e.Paused(at=facts.now, actor=actor, effective_at=at))
     return Decision(events=events, answers=[c.Answer(command_id=command.id)], look_again=True)
@@ -106,8 +106,11 @@ class _Obeying:
         new_epoch = terms.start_an_epoch_after(state.terms)
         if new_epoch or order.position or terms.policy != state.terms.policy:
             self._withdraw_run_ahead("the settings changed")
+        resets_position = order.position is not None and state.terms.job.incremental
+        if resets_position:
+            self._recall_writers()
         if new_epoch and state.status == "ACTIVE":
-            self._serve_earlier_ticks()
+            self._serve_earlier_ticks(none_may_run=resets_position)
             self._close_tail("edited")
         if terms != state.terms:
             same_phase = terms.timing == state.terms.timing
@@ -119,10 +122,11 @@ class _Obeying:
                     epoch=state.epoch + new_epoch,
                     terms=terms,
                     anchor=state.anchor if same_phase else _anchor(terms, self.effective_at),
+                    backlog=not new_epoch and self._makes_ticks_overdue(terms),
                 )
             )
         if order.position:
-            self.turn.record(_position_set(state.position, order.position, self.now, self.actor))
+            self._write_position(order.position)
 
     def _pause(self) -> None:
         state = self.turn.state
@@ -171,11 +175,14 @@ class _Obeying:
         )
 
     def _set_position(self, change: PositionChange) -> None:
-        position = self.turn.state.position
-        if position is None:
+        if self.turn.state.position is None:
             raise _Refused("not_incremental", "the schedule has no position")
         self._withdraw_run_ahead("the position was set")
-        self.turn.record(_position_set(position, change, self.now, self.actor))
+        self._write_position(change)
+
+    def _write_position(self, change: PositionChange) -> None:
+        position = self.turn.state.position
+        self.turn.record(_position_set(position, change, self.now, self.effective_at, self.actor))
 
     def _rerun(self) -> Attempt:
         turn, state = self.turn, self.turn.state
@@ -230,15 +237,36 @@ class _Obeying:
             return []
         return [tick for tick in ticking.ticks_ahead(self.turn) if tick <= self.effective_at]
 
-    def _serve_earlier_ticks(self) -> None:
-        """A tick that has just come keeps its settings. An overdue one must not run on them."""
-        ticks = self._earlier_ticks()
-        if overdue := [tick for tick in ticks if ticking.lateness(self.turn, tick) > GRACE]:
-            ticking.miss(self.turn, overdue, "superseded")
+    def _serve_earlier_ticks(self, *, none_may_run: bool) -> None:
+        """A tick that has just come keeps its settings. An overdue one must not run on them.
+
+        Of those that wait out a delay only the first can, since nothing would keep them apart.
+        """
+        turn, ticks = self.turn, self._earlier_ticks()
+        waiting = (run for run in turn.waiting_runs() if run.trigger == "scheduled")
+        if none_may_run or any(run.not_before > self.now + GRACE for run in waiting):
+            superseded = ticks
+        else:
+            superseded = [tick for tick in ticks if ticking.lateness(turn, tick) > GRACE]
+        if superseded:
+            ticking.miss(turn, superseded, "superseded")
         elif ticks:
-            ticking.start_or_skip(self.turn, ticks[0])
+            ticking.start_or_skip(turn, ticks[0])
         if ticks:
             raise _NotYet
+
+    def _recall_writers(self) -> None:
+        """A run that has yet to read the position would take the new one for its own."""
+        for run in self.turn.waiting_runs():
+            if run.writes_position:
+                self.turn.close(run, "CANCELLED", "the position was reset before it started")
+        if self.turn.closings:
+            raise _NotYet
+
+    def _makes_ticks_overdue(self, terms: Terms) -> bool:
+        shortened_by = self.turn.state.terms.policy.delay - terms.policy.delay
+        late = [ticking.lateness(self.turn, tick) for tick in self._earlier_ticks()[:1]]
+        return any(before <= GRACE < before + shortened_by for before in late)
 
     def _stop(self, reason: str) -> None:
         """Make sure that no scheduled run starts from here on, and close the journal's tail."""
@@ -272,12 +300,13 @@ def _anchor(terms: Terms, saved_at: datetime) -> datetime | None:
 
 
 def _position_set(
-    position: Position | None, change: PositionChange, now: datetime, actor: str
+    position: Position | None, change: PositionChange, now: datetime, at: datetime, actor: str
 ) -> e.PositionSet:
     before = position.watermark if position else None
     return e.PositionSet(
         at=now,
         actor=actor,
+        effective_at=at,
         watermark_before=before,
         watermark_after=change.watermark or before or UNIX_EPOCH,
         ids_cleared=change.clear_ids,

@@ -60,23 +60,24 @@ def start_or_skip(turn: Turn, tick: datetime) -> None:
 
 
 def _take_due(turn: Turn, due: list[datetime]) -> None:
-    catch_up = turn.state.terms.policy.catch_up
-    late = lateness(turn, due[0])
-    behind = late > GRACE and (len(due) > 1 or late > TOO_LATE_WITHOUT_CATCH_UP)
-    if catch_up == "all" and (behind or turn.state.catching_up):
-        _work_through_backlog(turn, due[0], behind)
-    elif catch_up == "none" and lateness(turn, due[-1]) > TOO_LATE_WITHOUT_CATCH_UP:
-        miss(turn, due, "outage")
-    elif behind and len(due) > 1:
-        miss(turn, due[:-1], "outage")
+    catch_up, late = turn.state.terms.policy.catch_up, lateness(turn, due[0]) > GRACE
+    if turn.state.catching_up or (late and catch_up == "all"):
+        _work_through_backlog(turn, due[0], late)
+        return
+    if catch_up == "none":
+        missed = [tick for tick in due if lateness(turn, tick) > TOO_LATE_WITHOUT_CATCH_UP]
+    else:
+        missed = due[:-1] if late else []
+    if missed:
+        miss(turn, missed, "outage")
     else:
         start_or_skip(turn, due[0])
 
 
-def _work_through_backlog(turn: Turn, tick: datetime, behind: bool) -> None:
+def _work_through_backlog(turn: Turn, tick: datetime, late: bool) -> None:
     # The end of the run in the way wakes the schedule, so the tick can wait with no timer.
     if not (_busy(turn.state) or turn.full):
-        _open(turn, tick, backlog=behind or _was_busy(turn.state, tick))
+        _open(turn, tick, backlog=late or _was_busy(turn.state, tick))
         turn.look_again = True
 
 
