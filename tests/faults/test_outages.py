@@ -83,3 +83,7 @@ def test_a_lost_machines_run_is_interrupted_and_settled_and_later_ticks_run(api,
     assert api.run(run["id"])["state"] == "INTERRUPTED"
     assert api.get("/credits")["reserved_micros"] == 0
     api.verified(schedule)
+
+    # Temporal offers the workflow to its dead worker for longer than the API waits for an answer.
+    api.call("DELETE", f"/schedules/{api.created.pop()}", expect=(200, 202))
+    wait_for(lambda: api.schedule(schedule)["state"] == "ARCHIVED")
