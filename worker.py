@@ -45,6 +45,7 @@ async def work(home: Home, settings: Settings) -> None:
         polling = [asyncio.create_task(worker.run()) for worker in workers]
         chores = asyncio.create_task(Housekeeping(service, client, signals, runner).run())
         gc.freeze()  # What start-up made is never garbage, so collections need not walk it.
+        gc.set_threshold(20_000, 20, 50)  # Nor, so often, thousands of cached workflows.
         log.info("worker started", region=settings.region)
 
         done, _ = await asyncio.wait([stop, chores, *polling], return_when="FIRST_COMPLETED")
@@ -79,7 +80,7 @@ def _workers(service: Service, client: Client, runner: Runner, searchable: bool)
             workflow_task_executor=ThreadPoolExecutor(1),
             max_cached_workflows=CACHED_WORKFLOWS,
             max_concurrent_workflow_tasks=64,
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=5),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
         )
     ]
     if queue != messages.SCHEDULE_QUEUE:

@@ -7,6 +7,7 @@ import structlog
 import uvicorn
 
 from api.app import create_app
+from api.dispatch import PATIENCE_SECONDS
 from api.first_owner import ensure_first_owner
 from api.session import Backend
 from tickbook.core.errors import Conflict
@@ -36,7 +37,7 @@ async def serve(home: Home, settings: Settings) -> None:
             ws="none",
             server_header=False,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=3,
+            timeout_graceful_shutdown=PATIENCE_SECONDS + 1,
         )
         with _listen(settings) as listener:
             gc.freeze()

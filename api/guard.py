@@ -1,9 +1,11 @@
 """Refuses a request that is too large or cannot be stored, before any of it is kept."""
 
+import asyncio
+
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from api.problems import refusal
+from api.problems import problem, refusal
 from tickbook.core import limits
 from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.limits import MIB, size_in_words
@@ -41,6 +43,8 @@ class Guard:
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
             return await refusal(Invalid("the URL holds a NUL character"))(scope, receive, send)
 
+        answered = False
+
         async def counting() -> Message:
             nonlocal left
             message = await receive()
@@ -50,8 +54,16 @@ class Guard:
             return message
 
         async def marking(message: Message) -> None:
+            nonlocal answered
             if message["type"] == "http.response.start":
+                answered = True
                 message["headers"] = [*message.get("headers", []), *_HEADERS]
             await send(message)
 
-        return await self._app(scope, counting, marking)
+        try:
+            return await self._app(scope, counting, marking)
+        except asyncio.CancelledError:
+            if not answered:
+                detail = "the server is stopping; send it again with the same Idempotency-Key"
+                await problem(503, "unavailable", detail)(scope, receive, send)
+            raise

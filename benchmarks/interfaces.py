@@ -3,7 +3,6 @@
 import asyncio
 import json
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import closing
@@ -21,10 +20,9 @@ from tests.support import Stack, wait_for
 from tests.support.client import SELDOM, Api
 from tests.support.outage import after_an_outage
 from tests.support.receipts import signed
+from tests.support.stack import TICKBOOK
 from tests.support.world import World, at, terms
 from tickbook.receipts.envelope import Signer
-
-TICKBOOK = [sys.executable, "-m", "tickbook"]
 
 
 def timed(action):

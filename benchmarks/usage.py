@@ -1,11 +1,11 @@
 """What a running stack uses."""
 
-import asyncio
 from collections import Counter
 from contextlib import suppress
 
-import asyncpg
 import psutil
+
+from tests.support.servers import sql
 
 _PARTS = ("postgres", "temporal", "worker", "api")
 
@@ -32,12 +32,5 @@ def cpu_seconds(stack):
     return _by_part(stack, lambda process: sum(process.cpu_times()[:2]))
 
 
-def query(stack, sql, *values):
-    async def fetch():
-        connection = await asyncpg.connect(stack.database_url)
-        try:
-            return await connection.fetchval(sql, *values)
-        finally:
-            await connection.close()
-
-    return asyncio.run(fetch())
+def query(stack, statement, *values):
+    return sql(stack.database_url, statement, *values)[0][0]

@@ -126,7 +126,7 @@ async def get_logs(
             if ended or not follow:
                 return
             await asyncio.sleep(_FOLLOW_SECONDS)
-            ended = not await claims.any_open(session.pool, [run])
+            ended = not await claims.still_open(session.pool, [run])
 
     return StreamingResponse(chunks(offset, row["state"] is not None), media_type="text/plain")
 

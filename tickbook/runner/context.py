@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from tickbook.core.runs import Report, Start
+from tickbook.runner.announcing import Announcer
 from tickbook.runner.batcher import Batcher
 from tickbook.runner.environments import Environments
 from tickbook.runner.keeper import Keeper
@@ -28,7 +29,7 @@ class Context:
         folder, pool = service.home.runner, service.pool
         self.service = service
         self.runner_id = runner_id
-        self.signals = signals
+        self.announcer = Announcer(pool, signals)
         self.keeper = keeper
         self.runs: Path = folder / "runs"
         self.cache = ScriptCache(folder / "scripts", pool)

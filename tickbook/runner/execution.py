@@ -17,8 +17,6 @@ from tickbook.runner.slots import Slot
 from tickbook.store import credits
 from tickbook.store.database import persistently
 
-_SIGNAL_TRIES = 5
-
 
 class Execution:
     def __init__(self, context: Context, schedule_id: str, run_id: str) -> None:
@@ -66,10 +64,7 @@ class Execution:
         await self.context.report((self.run_id, report))
         fault_point("after-report")
         await self._clear_away()
-        for wait in range(1, _SIGNAL_TRIES):
-            if await self.context.signals.run_finished(self.schedule_id, self.run_id, report):
-                return
-            await asyncio.sleep(wait)
+        await self.context.announcer.announce(self.schedule_id, self.run_id, report)
 
     def _report_of(self, error: Exception) -> Report:
         reason, now = reason_for(error, self.run_id), datetime.now(UTC)

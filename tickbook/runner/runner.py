@@ -123,7 +123,7 @@ class Runner:
             execution.stop(SHUT_DOWN)
 
         async def journaled() -> None:
-            while await persistently(lambda: claims.any_open(self._pool, launched)):
+            while await persistently(lambda: claims.still_open(self._pool, launched)):
                 await asyncio.sleep(0.05)
 
         with suppress(TimeoutError):

@@ -19,7 +19,7 @@ from tickbook.stack.supervisor import Part, Supervisor, say
 from tickbook.stack.temporal import Temporal
 
 WORKER_GRACE_SECONDS = 25
-API_GRACE_SECONDS = 5
+API_GRACE_SECONDS = 7
 PATIENCE_SECONDS = 30
 
 

@@ -85,7 +85,7 @@ async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]
     """The runner signals each report itself, so the reminder is set for well after that."""
     await sql.execute(
         """UPDATE claims SET stage = 'closed', report = told.report,
-               nudge_at = now() + interval '20 seconds'
+               nudge_at = now() + interval '30 seconds'
            FROM unnest($2::text[], $3::text[]) AS told (run_id, report)
            WHERE claims.run_id = told.run_id AND runner_id = $1
                AND stage IN ('held', 'launched')""",
@@ -125,9 +125,10 @@ async def standings(sql: Sql, runner_id: str) -> dict[str, str | None]:
     return {row[0]: row[1] for row in rows}
 
 
-async def any_open(sql: Sql, run_ids: Sequence[str]) -> bool:
-    query = "SELECT EXISTS (SELECT FROM claims WHERE run_id = ANY($1))"
-    return bool(await sql.fetchval(query, run_ids))
+async def still_open(sql: Sql, run_ids: Sequence[str]) -> set[str]:
+    """Those whose end has no receipt yet."""
+    rows = await sql.fetch("SELECT run_id FROM claims WHERE run_id = ANY($1)", run_ids)
+    return {row[0] for row in rows}
 
 
 async def launched_by(sql: Sql, runner_id: str) -> list[tuple[str, str, Start]]:

@@ -1,6 +1,8 @@
 """A Temporal client whose payloads are plain JSON, and signed."""
 
 import hmac
+import logging
+from functools import cache
 from typing import Any
 
 from temporalio.api.common.v1 import Payload
@@ -8,6 +10,7 @@ from temporalio.client import Client
 from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter
 from temporalio.converter import CompositePayloadConverter, DataConverter
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import GrpcCompression
 
 from tickbook.settings import Settings
@@ -59,4 +62,13 @@ async def connect(settings: Settings, vault: Vault, *, lazy: bool) -> Client:
     }
     if not settings.embedded:
         options |= ClientConfig.load_client_connect_config()
-    return await Client.connect(**options, data_converter=data_converter(vault), lazy=lazy)
+    converter = data_converter(vault)
+    return await Client.connect(**options, data_converter=converter, runtime=_runtime(), lazy=lazy)
+
+
+@cache
+def _runtime() -> Runtime:
+    """Has the SDK's native part log through Python, in the format of every other line."""
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
+    logs = LoggingConfig(LoggingConfig.default.filter, forwarding)
+    return Runtime(telemetry=TelemetryConfig(logging=logs), worker_heartbeat_interval=None)

@@ -10,7 +10,7 @@ from tickbook.core.state import State
 from tickbook.core.values import Window
 
 TOO_LATE_WITHOUT_CATCH_UP = timedelta(minutes=1)
-SHORTEST_LEAD, LONGEST_LEAD = timedelta(seconds=8), timedelta(seconds=30)
+SHORTEST_LEAD, LONGEST_LEAD = timedelta(seconds=5), timedelta(seconds=30)
 HANDOVER = timedelta(milliseconds=200)
 """How long a runner is given to take a run at its tick before the schedule looks."""
 

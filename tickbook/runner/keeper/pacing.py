@@ -23,7 +23,7 @@ _STARTING_SECONDS = 0.06
 """A script still busy after this long is taken to be at its work, and makes way."""
 _CHORE_SECONDS = 0.5
 """Likewise for a sandbox that is slow to start or to end."""
-_LONGEST_HUSH_SECONDS = 5
+_LONGEST_HUSH_SECONDS = 10
 
 
 @dataclass
