@@ -33,7 +33,8 @@ class Announcer:
             await asyncio.sleep(tries)
             async with self._turns:
                 if await self._signals.run_finished(schedule_id, run_id, report):
-                    return await self._keep_turn_until_sealed(run_id)
+                    await self._keep_turn_until_sealed(run_id)
+                    return
 
     async def _keep_turn_until_sealed(self, run_id: str) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
