@@ -27,6 +27,9 @@ dynamic_config:
   # The default makes a short timer up to a second late.
   history.timerProcessorMaxTimeShift: 50ms
 
+  # The default holds a rollover back until the run before it is a second old.
+  history.workflowIdReuseMinimalInterval: 0s
+
   # Room for 1,000 schedules on one tick.
   frontend.rps: 20000
   frontend.namespaceRPS: 20000

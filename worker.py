@@ -5,7 +5,6 @@ adopt. SIGUSR1 ends the scripts first.
 """
 
 import asyncio
-import gc
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -21,7 +20,7 @@ from tickbook import mail
 from tickbook.home import Home
 from tickbook.housekeeping import Housekeeping
 from tickbook.runner.runner import Runner
-from tickbook.service import Service, open_service, run_service
+from tickbook.service import Service, collect_garbage_seldom, open_service, run_service
 from tickbook.settings import Settings
 from tickbook.temporal import messages
 from tickbook.temporal.namespace import register_attributes, wait_for_temporal
@@ -44,8 +43,7 @@ async def work(home: Home, settings: Settings) -> None:
         stop = _first_of(signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
         polling = [asyncio.create_task(worker.run()) for worker in workers]
         chores = asyncio.create_task(Housekeeping(service, client, signals, runner).run())
-        gc.freeze()  # What start-up made is never garbage, so collections need not walk it.
-        gc.set_threshold(20_000, 20, 50)  # Nor, so often, thousands of cached workflows.
+        collect_garbage_seldom()
         log.info("worker started", region=settings.region)
 
         done, _ = await asyncio.wait([stop, chores, *polling], return_when="FIRST_COMPLETED")
@@ -59,8 +57,11 @@ async def work(home: Home, settings: Settings) -> None:
             task.result()
 
 
-def _workers(service: Service, client: Client, runner: Runner, searchable: bool) -> list[Worker]:
-    journal, compute = JournalActivities(service, searchable=searchable), ComputeActivities(runner)
+def _workers(
+    service: Service, client: Client, runner: Runner, searchable_from: float
+) -> list[Worker]:
+    journal = JournalActivities(service, searchable_from=searchable_from)
+    compute = ComputeActivities(runner)
     queue = messages.region_queue(service.settings.region)
     workers = [
         Worker(

@@ -1,5 +1,7 @@
 """Reading what a schedule's decisions need, and signing what it decides."""
 
+import time
+
 import structlog
 from temporalio import activity
 
@@ -14,10 +16,10 @@ log = structlog.get_logger()
 
 
 class JournalActivities:
-    def __init__(self, service: Service, *, searchable: bool) -> None:
+    def __init__(self, service: Service, *, searchable_from: float) -> None:
         self._service = service
         self._pool = service.pool
-        self._searchable = searchable
+        self._searchable_from = searchable_from
 
     @activity.defn
     async def load_schedule(self, schedule_id: str) -> Loaded:
@@ -27,7 +29,7 @@ class JournalActivities:
             or await persistently(lambda: health.has_journal(self._pool, schedule_id)),
             state=state,
             rollover_events=self._service.settings.rollover_events,
-            searchable=self._searchable,
+            searchable=time.monotonic() >= self._searchable_from,
         )
 
     @activity.defn

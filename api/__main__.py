@@ -1,6 +1,5 @@
 """Serves the API and the console: `python -m api`."""
 
-import gc
 import socket
 
 import structlog
@@ -12,7 +11,7 @@ from api.first_owner import ensure_first_owner
 from api.session import Backend
 from tickbook.core.errors import Conflict
 from tickbook.home import Home
-from tickbook.service import open_service, run_service
+from tickbook.service import collect_garbage_seldom, open_service, run_service
 from tickbook.settings import Settings
 from tickbook.store.database import persistently
 from tickbook.temporal.client import connect
@@ -40,7 +39,7 @@ async def serve(home: Home, settings: Settings) -> None:
             timeout_graceful_shutdown=PATIENCE_SECONDS + 1,
         )
         with _listen(settings) as listener:
-            gc.freeze()
+            collect_garbage_seldom()
             log.info("API started", host=settings.host, port=listener.getsockname()[1])
             await uvicorn.Server(config).serve([listener])
 

@@ -74,8 +74,8 @@ def reads(api):
             "/runs/{r}",
         ]:
             address = "/v1" + path.format(s=longest, r=run)
-            row(f"GET {path}", lambda a=address: api.http.get(a).raise_for_status(), 100)
-        quietly = {"env": api.stack.env, "stdout": subprocess.DEVNULL, "check": True}
+            row(f"GET {path}", lambda a=address: api.http.get(a).raise_for_status(), 300)
+        quietly = {"env": api.stack.env, "capture_output": True, "check": True}
         for words in (["schedule", "list"], ["run", "list"]):
             name = f"tickbook {' '.join(words)}"
             row(name, lambda w=words: subprocess.run([*TICKBOOK, *w], **quietly), 10)

@@ -1,5 +1,6 @@
 """The two commands that every contender starts. Each records when its first instruction ran."""
 
+import math
 import shutil
 import sys
 import time
@@ -61,8 +62,8 @@ def sleep_until(moment):
 
 
 def percentile(values, share):
-    ordered = sorted(values)
-    return ordered[min(len(ordered) - 1, int(len(ordered) * share))]
+    """By nearest rank."""
+    return sorted(values)[max(0, math.ceil(len(values) * share) - 1)]
 
 
 def duration(seconds):

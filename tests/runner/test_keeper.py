@@ -114,10 +114,10 @@ async def test_a_command_gets_exactly_its_arguments_environment_and_folder(scene
 async def test_a_command_inherits_no_input_descriptor_signal_or_limit(scene):
     script = "readlink /proc/$$/fd/0; ls /proc/$$/fd; ulimit -n; exec grep ^Sig[IB] /proc/$$/status"
     open_files = str(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
-    assert (await log_of(scene.start(script))).split() == [
-        *("/dev/null", "0", "1", "2", open_files),
-        *("SigBlk:", "0" * 16, "SigIgn:", "0" * 16),
-    ]
+    *seen, ignored = (await log_of(scene.start(script))).split()
+    assert seen == ["/dev/null", "0", "1", "2", open_files, "SigBlk:", "0" * 16, "SigIgn:"]
+    # The C library keeps two signals to itself, and make starts its commands with them ignored.
+    assert not [number for number in signal.valid_signals() if int(ignored, 16) >> number - 1 & 1]
 
 
 @pytest.mark.parametrize(

@@ -30,12 +30,12 @@ async def test_the_histories_read_as_the_journal_and_replay(api, temporal):
     api.rerun(schedule, entry)
     api.run_now(schedule)
     api.resume(schedule)
-    api.entries(schedule, 8, state="SUCCEEDED")
+    while len(await histories(temporal, schedule)) < 2:
+        api.ended(api.run_now(schedule))
     api.call("DELETE", f"/schedules/{schedule}")
     await temporal.get_workflow_handle(f"schedule/{schedule}").result()
 
     recorded = await histories(temporal, schedule)
-    assert len(recorded) > 1, "it should have rolled over"
     assert [event for each in recorded for event in signed_events_in(each)] == api.events(schedule)
     signals = {name: news for each in recorded for name, news in signals_in(each)}
     assert signals.keys() >= {"pause", "resume", "edit-epoch", "rerun-gap", "run-now"}

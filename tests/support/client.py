@@ -57,8 +57,18 @@ class Api:
     def call(self, method, path, body=None, *, expect=(200, 201), **options):
         reply = self.http.request(method, f"/v1{path}", json=body, **options)
         expected = expect if isinstance(expect, tuple) else (expect,)
+        if reply.status_code == 202 and 202 not in expected and 200 in expected:
+            return self._result_of(reply.json())
         assert reply.status_code in expected, f"{method} {path}: {reply.status_code} {reply.text}"
         return reply.json()
+
+    def _result_of(self, queued):
+        """A busy machine may take longer over a command than the API waits."""
+        path = f"/commands/{queued['id']}"
+        command = wait_for(lambda: (found := self.get(path))["state"] != "QUEUED" and found, 60)
+        assert command["state"] == "DONE", command
+        run = command["run_id"]
+        return self.run(run) if run else self.schedule(command["schedule_id"])
 
     def get(self, path, **params):
         return self.call("GET", path, params=params)

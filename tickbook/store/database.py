@@ -38,7 +38,9 @@ UNAVAILABLE = (
 
 _SESSION = {
     "application_name": "tickbook",
+    # Each costs more to start than any of these queries takes.
     "jit": "off",
+    "max_parallel_workers_per_gather": "0",
     # A frozen process must not hold a schedule's lock for good.
     "idle_in_transaction_session_timeout": "20s",
 }

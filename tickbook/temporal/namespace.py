@@ -1,6 +1,8 @@
 """Gets a namespace ready for a worker."""
 
 import asyncio
+import math
+import time
 from contextlib import suppress
 
 import structlog
@@ -16,6 +18,8 @@ from temporalio.service import RPCError
 from tickbook.service import Service
 from tickbook.temporal import messages
 from tickbook.temporal.client import connect
+
+_CACHE_SECONDS = 20
 
 log = structlog.get_logger()
 
@@ -36,8 +40,12 @@ async def wait_for_temporal(service: Service) -> Client:
             return client
 
 
-async def register_attributes(client: Client) -> bool:
-    """Whether schedules can show their name and state. A namespace may not let us add them."""
+async def register_attributes(client: Client) -> float:
+    """From what monotonic time schedules can show their name and state.
+
+    New attributes fail a workflow task until the server's caches have them. A namespace may also
+    not let us add them, and then the time is never.
+    """
     wanted = (messages.NAME_ATTRIBUTE, messages.STATE_ATTRIBUTE)
     with suppress(RPCError):
         listing = ListSearchAttributesRequest(namespace=client.namespace)
@@ -47,5 +55,5 @@ async def register_attributes(client: Client) -> bool:
             await client.operator_service.add_search_attributes(
                 AddSearchAttributesRequest(namespace=client.namespace, search_attributes=missing)
             )
-        return True
-    return False
+        return time.monotonic() + (_CACHE_SECONDS if missing else 0)
+    return math.inf
