@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pydantic import BaseModel
 
@@ -13,6 +14,7 @@ from tickbook.core.errors import Conflict
 from tickbook.ids import is_direct
 from tickbook.store import commands, schedules
 from tickbook.store.database import UNAVAILABLE, Connection
+from tickbook.temporal.signals import send_all
 
 PATIENCE_SECONDS = 4
 
@@ -61,7 +63,9 @@ async def announce(session: Session, sent: Sequence[Sent]) -> bool:
     """Signal the commands, and say whether all were answered in time."""
     deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.004
     signals = session.backend.signals
-    await asyncio.gather(*(signals.command(each.schedule_id, each.command) for each in sent))
+    with suppress(TimeoutError):  # Of thousands, the workers signal those that are left.
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            await send_all(signals.command(each.schedule_id, each.command) for each in sent)
     ids = [each.command.id for each in sent]
     try:
         while await commands.any_unanswered(session.pool, ids):

@@ -5,7 +5,7 @@ Each chore is safe to run on all workers at once.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
 import structlog
@@ -28,7 +28,7 @@ from tickbook.store import (
 )
 from tickbook.store.database import UNAVAILABLE
 from tickbook.temporal import messages
-from tickbook.temporal.signals import Signals
+from tickbook.temporal.signals import Signals, send_all
 
 _RUNNING = f"WorkflowType = '{messages.SCHEDULE_WORKFLOW}' AND ExecutionStatus = 'Running'"
 _PATIENCE = timedelta(seconds=10)
@@ -75,10 +75,10 @@ class Housekeeping:
 
     async def _nudge_for_commands(self) -> None:
         due = await commands.due_for_nudge(self._pool)
-        await _send_all(self._signals.command(*each) for each in due)
+        await send_all(self._signals.command(*each) for each in due)
 
     async def _nudge_for_claims(self) -> None:
-        await _send_all(
+        await send_all(
             self._signals.run_finished(schedule_id, run_id, report)
             if report
             else self._signals.nudge(schedule_id, f"{run_id} is still waiting")
@@ -87,17 +87,18 @@ class Housekeeping:
 
     async def _nudge_overdue(self) -> None:
         overdue = await health.overdue(self._pool, _OVERDUE)
-        await _send_all(self._signals.nudge(each, "a tick is overdue") for each in overdue)
+        await send_all(self._signals.nudge(each, "a tick is overdue") for each in overdue)
 
     async def _revive_workflows(self) -> None:
         running = await self._client.count_workflows(_RUNNING, rpc_timeout=_PATIENCE)
         if running.count == await health.count_open_journals(self._pool):
             return
-        wanted = await health.open_journals(self._pool)
+        # A command's own signal starts the workflow, so a new schedule needs no second one.
+        wanted = await health.open_journals(self._pool) - await commands.awaiting(self._pool)
         listed = self._client.list_workflows(_RUNNING, rpc_timeout=_PATIENCE)
         found = {workflow.id async for workflow in listed}
         lost = [each for each in wanted if messages.workflow_id(each) not in found]
-        await _send_all(self._signals.nudge(each, "its workflow was not found") for each in lost)
+        await send_all(self._signals.nudge(each, "its workflow was not found") for each in lost)
 
     async def _start_mail(self) -> None:
         for schedule_id in await outbox.due_for_nudge(self._pool):
@@ -136,18 +137,6 @@ class Housekeeping:
         await outbox.drop_unsendable(pool)
         await idempotency.drop_expired(pool)
         await self._runner.tidy()
-
-
-async def _send_all(signals: Iterable[Awaitable[bool]]) -> None:
-    """A few at a time. Once Temporal is seen to be away, the rest wait for the next round."""
-    remaining = iter(signals)
-
-    async def send() -> None:
-        for signal in remaining:
-            if not await signal:
-                return
-
-    await asyncio.gather(*(send() for _ in range(8)))
 
 
 async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

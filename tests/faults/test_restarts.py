@@ -91,3 +91,31 @@ def test_stopping_up_interrupts_its_runs_and_journals_that(new_stack, tmp_path):
     api.stack.start()
     assert api.run(run)["state"] == "INTERRUPTED"
     assert api.run(run)["reason"].startswith("shut_down")
+
+
+# Loaded by the worker: a later version whose workflow begins with a step that the histories lack.
+UPGRADE = """
+import sys
+if "worker" in sys.orig_argv:
+    from temporalio import workflow
+    from workflows import schedule
+
+    call_locally = schedule.call_locally
+
+    async def changed(name, *rest):
+        if name == "load_schedule":
+            await workflow.sleep(0.01)
+        return await call_locally(name, *rest)
+
+    schedule.call_locally = changed
+"""
+
+
+def test_a_schedule_survives_an_upgrade_that_cannot_replay_its_history(new_stack, tmp_path):
+    api = Api(new_stack(env={"PYTHONPATH": str(tmp_path)}))
+    schedule = api.create(**SELDOM)
+    (tmp_path / "sitecustomize.py").write_text(UPGRADE)
+    api.stack.kill("worker")
+    assert api.ended(api.run_now(schedule))["state"] == "SUCCEEDED"
+    assert "ondeterminism" in api.stack.output()
+    api.verified(schedule)

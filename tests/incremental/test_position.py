@@ -5,10 +5,12 @@ import random
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from temporalio.client import Client
 
 from tests.support.client import in_seconds, moment
 from tests.support.histories import histories
+from tests.support.servers import sql
 
 T = "2026-01-01T02:30:00Z"
 
@@ -160,3 +162,18 @@ def test_a_hostile_source_has_every_record_delivered_exactly_once(feed):
     held = {block["held_reason"] for block in blocks}
     assert held >= {None, "truncated", "run_failed", "delivery_failed"}
     feed.api.verified(feed.id)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_ids_past_the_limit_hold_the_position_and_say_so(feed):
+    feed.returns(("A", T))
+    sql(
+        feed.api.stack.database_url,
+        """INSERT INTO seen_ids SELECT org_id, schedule_id, int8send(n), n, item_time, returned_at
+           FROM seen_ids, generate_series(2, 5000000) AS n WHERE schedule_id = $1""",
+        feed.id,
+    )
+    assert feed.returns(("B", T))["held_reason"] == "too_many_ids"
+    assert "5000000" in feed.last["reason"]
+    assert (feed.delivered(), feed.position()) == (["A"], (T, 5_000_000))

@@ -2,7 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.client import SELDOM, Api, unique
+from tests.support import wait_for
+from tests.support.client import SELDOM, Api, in_seconds, unique
 from tests.support.team import MOST_SCHEDULES, new_organization
 
 
@@ -135,3 +136,12 @@ def test_each_identity_reads_only_the_scripts_that_its_own_credentials_may(api, 
         denied = run(name, uri)
         assert denied["started_at"] is None
         assert denied["reason"].startswith("script_unreadable")
+
+
+def test_a_waiting_run_never_runs_a_new_owners_script_as_the_person_before(org):
+    timing = {"interval": "1h", "start_at": in_seconds(3), "delay_seconds": 6}
+    schedule = org.create(definition={"uri": org.script("true", key="a.sh")}, **timing)
+    wait_for(lambda: in_seconds(0) >= timing["start_at"])
+    org.member("admin").call("PUT", "/scripts/a.sh?take_over=true", content="env")
+    (entry,) = org.entries(schedule, kind="tick", state="FAILED")
+    assert entry["reason"].startswith("taken_over")

@@ -89,7 +89,7 @@ class Execution:
 
     async def _gather(self, run: Attempt) -> Materials:
         context = self.context
-        materials = await gather(context.service, context.cache, run.job)
+        materials = await gather(context.service, context.cache, run)
         budget = context.planner.allowance(run, materials).budget_micros
         if materials.metered and not await persistently(
             lambda: credits.reserve(context.service.pool, materials.org_id, run.id, budget)

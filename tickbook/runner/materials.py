@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from tickbook.core.identity import Secrets, Storage
 from tickbook.core.manifest import Command
 from tickbook.core.recipe import Recipe, Script
-from tickbook.core.terms import Job
+from tickbook.core.runs import Attempt
 from tickbook.runner.failure import StartFailure
 from tickbook.runner.scripts import Cached, ScriptCache
 from tickbook.service import Service
@@ -27,11 +27,14 @@ class Materials:
     catalog_version: int = field(compare=False)
 
 
-async def gather(service: Service, cache: ScriptCache, job: Job) -> Materials:
-    row = await persistently(lambda: catalog.ingredients(service.pool, job))
-    recipe = Recipe.model_validate_json(row["recipe"])
+async def gather(service: Service, cache: ScriptCache, run: Attempt) -> Materials:
+    row = await persistently(lambda: catalog.ingredients(service.pool, run))
+    job, recipe = run.job, Recipe.model_validate_json(row["recipe"])
     if row["disabled"]:
         raise StartFailure("identity_disabled", f"the identity {row['identity']} is disabled")
+    if row["changed_since_takeover"]:
+        detail = f"its code was changed after the schedule stopped running as {row['identity']}"
+        raise StartFailure("taken_over", detail)
     if recipe.workflow and not row["workflow_exists"]:
         raise StartFailure("workflow_deleted", f"the saved workflow {recipe.workflow} was deleted")
     secrets = _with_default_server(service, identities.unseal(service.vault, job.run_as, row))

@@ -60,7 +60,7 @@ class Runner:
     async def fetch(self, run: Attempt) -> Fetched:
         """Bring a run's scripts into the cache, or close it as a failed start."""
         try:
-            materials = await gather(self._context.service, self._context.cache, run.job)
+            materials = await gather(self._context.service, self._context.cache, run)
         except Exception as error:
             reason = reason_for(error, run.id)
             report = never_started("FAILED", reason, datetime.now(UTC))

@@ -7,7 +7,7 @@ from typing import IO
 from tickbook.core.limits import MIB
 from tickbook.core.manifest import Command, Manifest
 from tickbook.core.recipe import Recipe
-from tickbook.core.terms import Job
+from tickbook.core.runs import Attempt
 from tickbook.store.database import Connection, Row, Sql, take_turns
 
 _PART_BYTES = MIB
@@ -164,7 +164,7 @@ async def recipe(sql: Sql, org_id: str, sha256: str) -> Recipe:
     return Recipe.model_validate_json(body)
 
 
-async def ingredients(sql: Sql, job: Job) -> Row:
+async def ingredients(sql: Sql, run: Attempt) -> Row:
     """All that a run needs from the catalog, as of one moment."""
     (row,) = await sql.fetch(
         """SELECT org.id AS org_id, org.catalog_version, org.metered, recipes.body AS recipe,
@@ -173,13 +173,21 @@ async def ingredients(sql: Sql, job: Job) -> Row:
                EXISTS (SELECT FROM workflows
                        WHERE org_id = org.id AND name = recipes.workflow) AS workflow_exists,
                ARRAY(SELECT ARRAY[key, sha256] FROM scripts
-                     WHERE org_id = org.id AND key = ANY(recipes.script_keys)) AS stored
+                     WHERE org_id = org.id AND key = ANY(recipes.script_keys)) AS stored,
+               who.role IS NOT NULL AND EXISTS (
+                   SELECT FROM claims JOIN schedules ON schedules.id = claims.schedule_id
+                   WHERE run_id = $3 AND run_as <> who.id AND run_as_since <= greatest(
+                       modules.updated_at,
+                       (SELECT max(updated_at) FROM scripts
+                        WHERE org_id = org.id AND key = ANY(recipes.script_keys)))
+               ) AS changed_since_takeover
            FROM identities AS who
            JOIN organizations AS org ON org.id = who.org_id
            JOIN recipes ON recipes.org_id = org.id AND recipes.sha256 = $2
            LEFT JOIN modules ON modules.org_id = org.id AND recipes.command = ANY(modules.commands)
            WHERE who.id = $1""",
-        job.run_as,
-        job.recipe_sha256,
+        run.job.run_as,
+        run.job.recipe_sha256,
+        run.id,
     )
     return row

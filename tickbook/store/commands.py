@@ -49,6 +49,12 @@ async def any_unanswered(sql: Sql, command_ids: Sequence[str]) -> bool:
     return bool(await sql.fetchval(query, command_ids))
 
 
+async def awaiting(sql: Sql) -> set[str]:
+    """The schedules that have a command to answer."""
+    rows = await sql.fetch("SELECT DISTINCT schedule_id FROM commands WHERE answer IS NULL")
+    return {row[0] for row in rows}
+
+
 async def look_up(sql: Sql, org_id: str, command_id: str) -> tuple[str, Command, Answer | None]:
     """A command's schedule, the command, and its answer if it has one."""
     row = await sql.fetchrow(

@@ -98,7 +98,8 @@ async def update(connection: Connection, schedule_id: str, saved: Saved) -> None
     try:
         await connection.execute(
             """UPDATE schedules SET name = $2, run_as = $3, spec = $4, terms = $5, uses = $6,
-                   tracks = $7, notify = $8, version = version + (terms <> $5)::int
+                   tracks = $7, notify = $8, version = version + (terms <> $5)::int,
+                   run_as_since = CASE run_as WHEN $3 THEN run_as_since ELSE now() END
                WHERE id = $1""",
             *_columns(schedule_id, saved),
         )

@@ -5,6 +5,7 @@ committed before it, so a signal may be late, repeated or lost: the worker sends
 """
 
 import asyncio
+from collections.abc import Awaitable, Iterable
 
 import structlog
 from temporalio.client import Client
@@ -64,3 +65,15 @@ class Signals:
                 start_signal=name,
                 start_signal_args=[news],
             )
+
+
+async def send_all(signals: Iterable[Awaitable[bool]]) -> None:
+    """A few at a time. Once Temporal is seen to be away, the rest wait for the next round."""
+    remaining = iter(signals)
+
+    async def send() -> None:
+        for signal in remaining:
+            if not await signal:
+                return
+
+    await asyncio.gather(*(send() for _ in range(8)))

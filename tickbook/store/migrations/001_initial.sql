@@ -129,6 +129,7 @@ CREATE TABLE schedules (
     direct boolean NOT NULL,  -- The journal of one direct run.
     archived boolean NOT NULL DEFAULT false,
     run_as text NOT NULL REFERENCES identities,
+    run_as_since timestamptz NOT NULL DEFAULT now(),
     spec text NOT NULL,
     terms text NOT NULL,
     uses text[] NOT NULL,  -- The stored scripts, saved workflow and command that it depends on.
