@@ -9,7 +9,7 @@ from temporalio.client import Client
 
 from tests.support import wait_for
 from tests.support.client import SELDOM, Api, in_seconds, moment
-from tests.support.histories import histories
+from tests.support.histories import histories, signed_events_in
 
 
 def gated(folder):
@@ -111,9 +111,12 @@ if "worker" in sys.orig_argv:
 """
 
 
-def test_a_schedule_survives_an_upgrade_that_cannot_replay_its_history(new_stack, tmp_path):
+async def test_a_schedule_survives_an_upgrade_that_cannot_replay_its_history(new_stack, tmp_path):
     api = Api(new_stack(env={"PYTHONPATH": str(tmp_path)}))
     schedule = api.create(**SELDOM)
+    temporal = await Client.connect(api.stack.temporal_address)
+    while not list(signed_events_in((await histories(temporal, schedule))[0])):
+        pass  # A command is answered before its workflow task is in the history.
     (tmp_path / "sitecustomize.py").write_text(UPGRADE)
     api.stack.kill("worker")
     assert api.ended(api.run_now(schedule))["state"] == "SUCCEEDED"

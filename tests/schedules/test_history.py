@@ -1,7 +1,5 @@
 """A schedule's workflow, as Temporal has it."""
 
-import json
-
 import pytest
 from temporalio.api.common.v1 import Payload
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -10,7 +8,7 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from tests.support import wait_for
 from tests.support.client import SELDOM
-from tests.support.histories import histories, signals_in, signed_events_in
+from tests.support.histories import histories, local_activities_in, signals_in, signed_events_in
 from tickbook.temporal.client import data_converter
 from tickbook.vault import Vault
 from workflows.schedule import ScheduleWorkflow
@@ -41,8 +39,8 @@ async def test_the_histories_read_as_the_journal_and_replay(api, temporal):
     assert signals.keys() >= {"pause", "resume", "edit-epoch", "rerun-gap", "run-now"}
     assert signals["pause"]["actor"] == "owner"
     assert signals["run-finished"]["report"]["outcome"]["state"] == "SUCCEEDED"
-    everything = json.dumps([each.to_json_dict() for each in recorded])
-    assert "submit_compute" in everything
+    activities = {name for each in recorded for name, _ in local_activities_in(each)}
+    assert activities >= {"fetch_script", "submit_compute", "sign_receipt"}
 
     replayer = Replayer(
         workflows=[ScheduleWorkflow],

@@ -14,13 +14,19 @@ async def histories(client, schedule):
     return found[::-1]
 
 
-def signed_events_in(history):
+def local_activities_in(history):
+    """The name and the result of each."""
     for event in history.events:
         details = event.marker_recorded_event_attributes.details
         if "result" in details:
-            about = json.loads(details["data"].payloads[0].data)
-            if about["activity_type"] == "sign_receipt":
-                yield from json.loads(details["result"].payloads[0].data)["events"]
+            about, result = (json.loads(details[k].payloads[0].data) for k in ("data", "result"))
+            yield about["activity_type"], result
+
+
+def signed_events_in(history):
+    for name, result in local_activities_in(history):
+        if name == "sign_receipt":
+            yield from result["events"]
 
 
 def signals_in(history):
