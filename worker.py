@@ -11,7 +11,7 @@ from datetime import timedelta
 
 import structlog
 from temporalio.client import Client
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from activities.compute import ComputeActivities
 from activities.journal import JournalActivities
@@ -81,6 +81,9 @@ def _workers(
             workflow_task_executor=ThreadPoolExecutor(1),
             max_cached_workflows=CACHED_WORKFLOWS,
             max_concurrent_workflow_tasks=64,
+            # After a restart every task comes by the shared queue, which has one poller by default.
+            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
+            nonsticky_to_sticky_poll_ratio=0.5,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=3),
         )
     ]

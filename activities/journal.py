@@ -24,11 +24,13 @@ class JournalActivities:
     @activity.defn
     async def load_schedule(self, schedule_id: str) -> Loaded:
         state = await persistently(lambda: receipts.load_state(self._pool, schedule_id))
+        rollover_events = self._service.settings.rollover_events
         return Loaded(
             exists=state is not None
             or await persistently(lambda: health.has_journal(self._pool, schedule_id)),
             state=state,
-            rollover_events=self._service.settings.rollover_events,
+            rollover_events=rollover_events,
+            signal_slack_events=rollover_events // 4,
             searchable=time.monotonic() >= self._searchable_from,
         )
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from uv import find_uv_bin
 from benchmarks.probe import sleep_until
 from tests.support import Stack
 from tests.support.client import Api
+from tests.support.s3 import S3
 from tickbook.home import Home
 from tickbook.stack.postgres import postgres_only
 from tickbook.stack.processes import Processes
@@ -26,19 +27,31 @@ DBOS_ENVIRONMENT = Path(sys.prefix) / "peers" / f"dbos-{DBOS_VERSION}"
 
 
 @contextmanager
-def tickbook(load):
+def tickbook(load, *, max_running=None, in_s3=False, metered=False):
     """As shipped, but for the quota, the bound on runs at once and the shortest interval."""
-    limits = {"TICKBOOK_MAX_SCHEDULES": "20000", "TICKBOOK_MAX_RUNNING": str(max(load.count, 32))}
+    env = {
+        "TICKBOOK_MAX_SCHEDULES": "20000",
+        "TICKBOOK_MAX_RUNNING": str(max_running or max(load.count, 32)),
+    }
     runtime = f"[runtimes.probe]\nlauncher = {load.launcher!r}"
-    with closing(Stack(load.folder, env=limits, toml=runtime)) as stack:
+    with ExitStack() as held:
+        if in_s3:
+            s3 = held.enter_context(closing(S3(load.folder / "s3.log"))).start()
+            env |= s3.env
+        stack = held.enter_context(closing(Stack(load.folder, env=env, toml=runtime)))
         api = Api(stack.start())
         assert all(worker["sandboxed"] for worker in api.all("/workers"))
-        definition = {"uri": api.script(load.source, load.ending)}
+        if metered:
+            api.post("/credits/grants", {"amount_micros": 10**15})
+        if in_s3:
+            uri = s3.put(s3.create_bucket(), f"probe{load.ending}", load.source)
+        else:
+            uri = api.script(load.source, load.ending)
         load.begin_in(min(load.period, 30) + load.count / 40)
         body = {
             "interval": f"{load.period}s",
             "start_at": datetime.fromtimestamp(load.first, UTC).isoformat(),
-            "definition": definition,
+            "definition": {"uri": uri},
             "runtime": "probe",
             "args": [str(load.record)],
         }

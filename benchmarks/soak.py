@@ -28,10 +28,14 @@ def main():
     parser.add_argument("--ticks", type=int, default=30)
     parser.add_argument("--period", type=int, default=60)
     parser.add_argument("--kill-after", type=int, help="kill -9 the worker after this many ticks")
+    parser.add_argument("--max-running", type=int, help="by default, room for all at once")
+    parser.add_argument("--s3", action="store_true", help="read the script from S3")
+    parser.add_argument("--metered", action="store_true", help="reserve and settle credits")
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         load = Load(Path(folder), asked.command, asked.schedules, asked.period)
-        with tickbook(load) as api:
+        variant = {"max_running": asked.max_running, "in_s3": asked.s3, "metered": asked.metered}
+        with tickbook(load, **variant) as api:
             stack, sealed = api.stack, 0
             print("| Tick | Started | p50 | p99 | All sealed | PSS, MiB | CPU seconds since |")
             print("| ---: | ---: | ---: | ---: | ---: | --- | --- |")

@@ -29,7 +29,8 @@ def memory_mib(stack):
 
 
 def cpu_seconds(stack):
-    return _by_part(stack, lambda process: sum(process.cpu_times()[:2]))
+    """With that of children that have ended, as PostgreSQL's sessions do."""
+    return _by_part(stack, lambda process: sum(process.cpu_times()[:4]))
 
 
 def query(stack, statement, *values):

@@ -78,12 +78,19 @@ class Housekeeping:
         await send_all(self._signals.command(*each) for each in due)
 
     async def _nudge_for_claims(self) -> None:
-        await send_all(
-            self._signals.run_finished(schedule_id, run_id, report)
-            if report
-            else self._signals.nudge(schedule_id, f"{run_id} is still waiting")
-            for schedule_id, run_id, report in await claims.due_for_nudge(self._pool)
-        )
+        if due := await claims.due_for_nudge(self._pool):
+            seen_to = await self._runner.see_to([each.run_id for each in due])
+            await send_all(self._remind(each) for each in due if each.run_id not in seen_to)
+
+    async def _remind(self, reminder: claims.Reminder) -> bool:
+        schedule_id, run_id, report, _ = reminder
+        if report:
+            delivered = await self._signals.run_finished(schedule_id, run_id, report)
+        else:
+            delivered = await self._signals.nudge(schedule_id, f"{run_id} is still waiting")
+        if delivered:
+            await claims.note_delivered(self._pool, reminder)
+        return delivered
 
     async def _nudge_overdue(self) -> None:
         overdue = await health.overdue(self._pool, _OVERDUE)

@@ -34,12 +34,13 @@ class ScheduleWorkflow:
     def __init__(self, schedule_id: str) -> None:
         self._id = schedule_id
         self._state: State | None = None
-        self._news = False
+        self._news = self._rung = False
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._submissions = Submissions(on_failed_start=self._take_note)
-        self._rollover_events = 0
+        self._rollover_events = self._signal_slack_events = 0
         for name in messages.SIGNALS:
             workflow.set_signal_handler(name, self._on_signal)
+        workflow.set_update_handler(messages.RUN_FINISHED, self._on_signal)
         workflow.set_dynamic_signal_handler(self._on_unknown_signal)
 
     @workflow.run
@@ -49,6 +50,7 @@ class ScheduleWorkflow:
         # Spread by schedule, so that those on one tick do not all roll over on one tick.
         spread = 0.75 + zlib.crc32(schedule_id.encode()) % 100 / 200
         self._rollover_events = int(loaded.rollover_events * spread)
+        self._signal_slack_events = loaded.signal_slack_events
         while loaded.exists:
             await self._turn()
             if loaded.searchable:
@@ -61,7 +63,7 @@ class ScheduleWorkflow:
                 workflow.continue_as_new(schedule_id)
 
     async def _turn(self) -> None:
-        self._news = False
+        self._news = self._rung = False
         facts = await call_locally("read_facts", self._id, Facts)
         read_at = workflow.now()
         if facts.seq < self._seq:
@@ -102,14 +104,18 @@ class ScheduleWorkflow:
     async def _ring(self, moment: datetime, now: datetime) -> None:
         wait = max(moment - now, timedelta(milliseconds=1))
         await workflow.sleep(wait, summary=f"until {iso(moment.replace(microsecond=0))}")
-        self._news = True
+        self._news = self._rung = True
 
     def _should_roll_over(self) -> bool:
-        """Early, since a restarted worker replays every history. A submission is waited for."""
+        """Early, since a restarted worker replays every history. A submission is waited for.
+
+        The best moment is the alarm, which rings seconds before anything is due.
+        """
         info = workflow.info()
         patience = 2 if self._submissions.in_flight else 1
+        slack = 0 if self._rung else self._signal_slack_events
         return (
-            info.get_current_history_length() >= self._rollover_events * patience
+            info.get_current_history_length() >= self._rollover_events * patience + slack
             or info.get_current_history_size() >= _LARGEST_HISTORY_BYTES * patience
         )
 

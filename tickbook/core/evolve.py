@@ -123,12 +123,11 @@ def _ended(state: State, event: e.AttemptEnded) -> Changes:
 
 
 def _health(state: State, event: e.AttemptEnded) -> Changes:
-    """Only the schedule's own runs speak of its health: a failed experiment by hand does not."""
     run, outcome = event.run, event.outcome
     changes: Changes = {}
     if run.trigger == "scheduled" and (outcome.failed_start or outcome.started_at):
         changes["failed_starts"] = state.failed_starts + 1 if outcome.failed_start else 0
-    if run.cause not in ("tick", "retry") or run.window is None:
+    if not run.speaks_of_health or run.window is None:
         return changes
     if outcome.state == "SUCCEEDED":
         changes |= {"failures": 0, "trouble": None}

@@ -39,6 +39,11 @@ class Attempt(Value):
         return None if self.trigger == "manual" else self.window
 
     @property
+    def speaks_of_health(self) -> bool:
+        """Only a tick and its retries do: a failed experiment by hand does not."""
+        return self.cause in ("tick", "retry")
+
+    @property
     def writes_position(self) -> bool:
         return self.job.incremental and self.trigger != "manual"
 

@@ -29,7 +29,7 @@ class Context:
         folder, pool = service.home.runner, service.pool
         self.service = service
         self.runner_id = runner_id
-        self.announcer = Announcer(pool, signals)
+        self.announcer = Announcer(signals)
         self.keeper = keeper
         self.runs: Path = folder / "runs"
         self.cache = ScriptCache(folder / "scripts", pool)

@@ -31,8 +31,8 @@ class Execution:
         self._following: Following | None = None
         self._reporting = False
 
-    def begin(self, run: Attempt) -> None:
-        self.task = asyncio.create_task(self._see_through(self._start(run)))
+    def begin(self, run: Attempt, fetched: Materials | None) -> None:
+        self.task = asyncio.create_task(self._see_through(self._start(run, fetched)))
 
     def adopt(self, start: Start) -> None:
         self.task = asyncio.create_task(self._see_through(self._resume(start)))
@@ -72,9 +72,9 @@ class Execution:
             return Report(outcome=self._following.start.interrupted(reason, now))
         return never_started("FAILED", reason, now)
 
-    async def _start(self, run: Attempt) -> Report | None:
+    async def _start(self, run: Attempt, fetched: Materials | None) -> Report | None:
         """None if the run was withdrawn first."""
-        materials = await self._gather(run)
+        materials = await self._gather(run, fetched)
         plan = await self._stage(run, materials) if run.ahead else None
         may_have_changed = await _sleep_until(run.not_before)
         if run.ahead:
@@ -85,11 +85,13 @@ class Execution:
         if await self._take_slot(run) or may_have_changed:
             fresh = await self._gather(run)
             materials, plan = fresh, plan if fresh == materials else None
-        return await self._launch(run, materials, plan or await self._stage(run, materials))
+        if plan is None or self.context.keeper.processes[run.id].has_ended:
+            plan = await self._stage(run, materials)  # A sandbox lost ahead counts for nothing.
+        return await self._launch(run, materials, plan)
 
-    async def _gather(self, run: Attempt) -> Materials:
+    async def _gather(self, run: Attempt, fetched: Materials | None = None) -> Materials:
         context = self.context
-        materials = await gather(context.service, context.cache, run)
+        materials = fetched or await gather(context.service, context.cache, run)
         budget = context.planner.allowance(run, materials).budget_micros
         if materials.metered and not await persistently(
             lambda: credits.reserve(context.service.pool, materials.org_id, run.id, budget)

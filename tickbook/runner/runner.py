@@ -21,7 +21,7 @@ from tickbook.runner.failure import reason_for
 from tickbook.runner.folders import remove_tree
 from tickbook.runner.following import CANCELLED, SHUT_DOWN, WRITTEN_OFF
 from tickbook.runner.keeper import Keeper
-from tickbook.runner.materials import gather
+from tickbook.runner.materials import Materials, gather
 from tickbook.runner.sandbox import Sandbox
 from tickbook.service import Service
 from tickbook.stack.tools import bubblewrap
@@ -33,6 +33,7 @@ from tickbook.temporal.signals import Signals
 
 _WATCH_SECONDS = 0.25
 _STOP_SECONDS = 12
+_FETCHED_KEPT_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -43,6 +44,8 @@ class Runner:
         self._context = context
         self._pool = context.service.pool
         self._executions: dict[str, Execution] = {}
+        self._fetched: dict[str, Materials] = {}
+        """By run id, for the submission that usually follows a fetch at once."""
         self._leaving = False
 
     @classmethod
@@ -67,6 +70,8 @@ class Runner:
             closing = Closing(run_id=run.id, only_if_ahead=False, report=report)
             await persistently(lambda: claims.close_unlaunched(self._pool, [closing]))
             return Fetched(failure=reason)
+        self._fetched[run.id] = materials
+        asyncio.get_running_loop().call_later(_FETCHED_KEPT_SECONDS, self._fetched.pop, run.id, 0)
         return Fetched(
             sha256={name: file.sha256 for name, file in materials.files.items()},
             in_region=self.serves(run),
@@ -82,13 +87,21 @@ class Runner:
         schedule_id = await persistently(
             lambda: claims.hold(self._pool, self._context.runner_id, run.id)
         )
-        if self._leaving:
-            return False
-        if schedule_id and run.id not in self._executions:
-            execution = Execution(self._context, schedule_id, run.id)
-            execution.begin(run)
-            self._track(execution)
-        return schedule_id is not None
+        if schedule_id:
+            self._begin(schedule_id, run)
+        return schedule_id is not None and not self._leaving
+
+    async def see_to(self, run_ids: list[str]) -> set[str]:
+        """Those of these runs that their schedules need not be reminded of.
+
+        A run that a stopped worker gave back is taken on without its workflow, which would first
+        have to be replayed. The end of one of this runner's own is signalled in its turn.
+        """
+        context, region = self._context, self._context.service.settings.region
+        picked = await claims.pick_up(self._pool, context.runner_id, region, run_ids)
+        for schedule_id, run in picked:
+            self._begin(schedule_id, run)
+        return {run.id for _, run in picked} | context.announcer.pending.intersection(run_ids)
 
     async def watch(self) -> None:
         """Stop the runs that were cancelled, withdrawn or written off."""
@@ -163,6 +176,12 @@ class Runner:
             self._track(execution)
         if launched:
             log.info("adopted runs", count=len(launched))
+
+    def _begin(self, schedule_id: str, run: Attempt) -> None:
+        if not self._leaving and run.id not in self._executions:
+            execution = Execution(self._context, schedule_id, run.id)
+            execution.begin(run, self._fetched.pop(run.id, None))
+            self._track(execution)
 
     def _track(self, execution: Execution) -> None:
         self._executions[execution.run_id] = execution

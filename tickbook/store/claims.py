@@ -5,14 +5,19 @@ the launch or loses to it, and only the first report counts.
 """
 
 from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from tickbook.core.facts import Closing
 from tickbook.core.rules.ending import start_deadline
 from tickbook.core.rules.turn import GRACE
 from tickbook.core.runs import Attempt, Report, Start, never_started
+from tickbook.core.state import State
 from tickbook.store.database import Connection, Pool, Sql, now, transaction
 
 _DEADLINE = "CASE WHEN ahead THEN take_by ELSE start_by END"
+_SOON = "interval '5 seconds'"
+_MUCH_LATER = "interval '30 seconds'"
 
 
 async def offer(connection: Connection, org_id: str, schedule_id: str, run: Attempt) -> None:
@@ -44,6 +49,29 @@ async def hold(sql: Sql, runner_id: str, run_id: str) -> str | None:
         run_id,
     )
     return schedule_id
+
+
+async def pick_up(
+    sql: Sql, runner_id: str, region: str, run_ids: Sequence[str]
+) -> list[tuple[str, Attempt]]:
+    """Hold again, each with its schedule's id, runs that were given back ahead of their tick.
+
+    A schedule that has a command to read, or that has stopped, must decide for itself.
+    """
+    rows = await sql.fetch(
+        """UPDATE claims SET stage = 'held', runner_id = $1, nudge_at = take_by
+           FROM heads
+           WHERE run_id = ANY($3) AND stage = 'offered' AND region = $2
+               AND ahead AND clock_timestamp() < take_by
+               AND heads.schedule_id = claims.schedule_id AND status = 'ACTIVE'
+               AND NOT EXISTS (SELECT FROM commands
+                               WHERE schedule_id = claims.schedule_id AND answer IS NULL)
+           RETURNING claims.schedule_id, run_id, state""",
+        runner_id,
+        region,
+        run_ids,
+    )
+    return [(row[0], State.model_validate_json(row[2]).active[row[1]]) for row in rows]
 
 
 async def take(sql: Sql, runner_id: str, run_ids: Sequence[str]) -> dict[str, int]:
@@ -84,11 +112,11 @@ async def launch(sql: Sql, runner_id: str, starts: Sequence[tuple[str, Start]]) 
 async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]) -> None:
     """The runner signals each report itself, so the reminder is set for well after that."""
     await sql.execute(
-        """UPDATE claims SET stage = 'closed', report = told.report,
-               nudge_at = now() + interval '30 seconds'
-           FROM unnest($2::text[], $3::text[]) AS told (run_id, report)
-           WHERE claims.run_id = told.run_id AND runner_id = $1
-               AND stage IN ('held', 'launched')""",
+        f"""UPDATE claims SET stage = 'closed', report = told.report,
+                nudge_at = now() + {_MUCH_LATER}
+            FROM unnest($2::text[], $3::text[]) AS told (run_id, report)
+            WHERE claims.run_id = told.run_id AND runner_id = $1
+                AND stage IN ('held', 'launched')""",
         runner_id,
         [run_id for run_id, _ in reports],
         [report.model_dump_json() for _, report in reports],
@@ -150,12 +178,39 @@ async def give_back(sql: Sql, runner_id: str) -> None:
     )
 
 
-async def due_for_nudge(sql: Sql) -> list[tuple[str, str, Report | None]]:
-    """The schedule id, run id and report of each claim that its schedule should look at."""
+class Reminder(NamedTuple):
+    """Of a claim that its schedule should look at."""
+
+    schedule_id: str
+    run_id: str
+    report: Report | None
+    again_at: datetime
+
+
+async def due_for_nudge(sql: Sql) -> list[Reminder]:
     rows = await sql.fetch(
-        """UPDATE claims SET nudge_at = now() + interval '5 seconds'
-           WHERE run_id IN (SELECT run_id FROM claims WHERE nudge_at <= now()
-                            FOR UPDATE SKIP LOCKED)
-           RETURNING schedule_id, run_id, report"""
+        f"""UPDATE claims SET nudge_at = now() + {_SOON}
+            WHERE run_id IN (SELECT run_id FROM claims WHERE nudge_at <= now()
+                             FOR UPDATE SKIP LOCKED)
+            RETURNING schedule_id, run_id, report, nudge_at"""
     )
-    return [(row[0], row[1], row[2] and Report.model_validate_json(row[2])) for row in rows]
+    return [
+        Reminder(schedule_id, run_id, report and Report.model_validate_json(report), again_at)
+        for schedule_id, run_id, report, again_at in rows
+    ]
+
+
+async def note_delivered(sql: Sql, reminder: Reminder) -> None:
+    """Temporal keeps a signal that it took, and repeating it only slows a worker that is behind.
+
+    A deadline that the reminder came before still gets its own.
+    """
+    await sql.execute(
+        f"""UPDATE claims SET nudge_at = least(
+                now() + {_MUCH_LATER},
+                CASE WHEN stage <> 'closed' AND {_DEADLINE} > nudge_at - {_SOON}
+                     THEN {_DEADLINE} END)
+            WHERE run_id = $1 AND nudge_at = $2""",
+        reminder.run_id,
+        reminder.again_at,
+    )

@@ -89,7 +89,8 @@ async def append(
     """
     async with transaction(pool) as connection:
         (row,) = await connection.fetch(
-            f"""SELECT org_id, seq, sha256, state, holes, {CURRENT_KEY_ID} AS key_id
+            f"""SELECT org_id, seq, sha256, state, holes, {CURRENT_KEY_ID} AS key_id,
+                    (SELECT metered FROM organizations WHERE id = org_id)
                 FROM heads WHERE schedule_id = $1 FOR UPDATE""",
             schedule_id,
         )
@@ -102,7 +103,8 @@ async def append(
             await _append_one(connection, signer, head, event)
         await head.save(connection)
         await commands.answer(connection, answers)
-        await credits.settle(connection, head.org_id, events)
+        if row["metered"]:
+            await credits.settle(connection, head.org_id, events)
         fault_point("before-commit")
     fault_point("after-commit")
     return list(events)

@@ -8,7 +8,8 @@ import asyncio
 from collections.abc import Awaitable, Iterable
 
 import structlog
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowUpdateFailedError
+from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError as CutShort
 from temporalio.service import RPCError, RPCStatusCode
 
 from tickbook.core.commands import Command
@@ -19,6 +20,8 @@ from tickbook.temporal import messages
 
 _AT_ONCE = 16
 _PATIENCE_SECONDS = 3
+_SEALING_SECONDS = 10
+_UNDELIVERED = (RPCError, RuntimeError, TimeoutError)  # A failed connect is the second.
 
 log = structlog.get_logger()
 
@@ -35,6 +38,23 @@ class Signals:
         news = messages.RunFinished(run_id=run_id, report=report)
         return await self._send(schedule_id, messages.RUN_FINISHED, news)
 
+    async def have_sealed(self, schedule_id: str, run_id: str, report: Report) -> bool:
+        """As `run_finished`, but by an update, which returns once the schedule has had its turn.
+
+        An update costs Temporal one write where a signal costs three. It is not kept for a
+        workflow that is absent or slow, so then a signal follows.
+        """
+        handle = self._client.get_workflow_handle(messages.workflow_id(schedule_id))
+        news = messages.RunFinished(run_id=run_id, report=report)
+        fault_point("before-signal")
+        try:
+            async with asyncio.timeout(_SEALING_SECONDS):
+                await _cancellably(handle.execute_update(messages.RUN_FINISHED, news))
+        except (*_UNDELIVERED, CutShort, WorkflowUpdateFailedError):
+            return await self._send(schedule_id, messages.RUN_FINISHED, news)
+        fault_point("after-signal")
+        return True
+
     async def nudge(self, schedule_id: str, why: str) -> bool:
         return await self._send(schedule_id, messages.NUDGE, messages.Nudge(why=why))
 
@@ -43,7 +63,7 @@ class Signals:
         try:
             async with self._turns, asyncio.timeout(_PATIENCE_SECONDS):
                 await self._signal_or_start(schedule_id, name, news)
-        except (RPCError, RuntimeError, TimeoutError) as error:  # A failed connect is the second.
+        except _UNDELIVERED as error:
             log.debug("signal not delivered", schedule=schedule_id, signal=name, error=repr(error))
             return False
         fault_point("after-signal")
@@ -65,6 +85,16 @@ class Signals:
                 start_signal=name,
                 start_signal_args=[news],
             )
+
+
+async def _cancellably(update: Awaitable[object]) -> None:
+    """The SDK turns a cancellation into an error of its own."""
+    try:
+        await update
+    except CutShort as error:
+        if isinstance(error.__cause__, asyncio.CancelledError):
+            raise error.__cause__ from None
+        raise
 
 
 async def send_all(signals: Iterable[Awaitable[bool]]) -> None:

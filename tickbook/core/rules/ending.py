@@ -91,7 +91,7 @@ def _end(turn: Turn, run: Attempt, report: Report) -> None:
             retry_at=_retry_at(turn, run, outcome),
         )
     )
-    if outcome.failed and run.cause in ("tick", "retry") and turn.state.status == "ACTIVE":
+    if outcome.failed and run.speaks_of_health and turn.state.status == "ACTIVE":
         _stop_if_hopeless(turn, outcome)
 
 

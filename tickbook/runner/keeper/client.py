@@ -30,6 +30,10 @@ class Process:
         self._log_size: int | None = None
         self._news = asyncio.Event()
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ending is not None
+
     def release(self) -> None:
         """Run the command now. Only the first call counts."""
         if self._released_at is None:
