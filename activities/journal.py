@@ -12,6 +12,8 @@ from tickbook.store import claims, facts, health, receipts
 from tickbook.store.database import persistently
 from tickbook.temporal.messages import Loaded, Signed, Signing
 
+_RECOUNT_SECONDS = 5
+
 log = structlog.get_logger()
 
 
@@ -20,6 +22,8 @@ class JournalActivities:
         self._service = service
         self._pool = service.pool
         self._searchable_from = searchable_from
+        self._crowd = 0
+        self._recount_at = 0.0
 
     @activity.defn
     async def load_schedule(self, schedule_id: str) -> Loaded:
@@ -37,7 +41,10 @@ class JournalActivities:
     @activity.defn
     async def read_facts(self, schedule_id: str) -> Facts:
         """Ticks are computed here, so that a replay depends on neither tzdata nor croniter."""
-        return await persistently(lambda: facts.gather(self._pool, schedule_id))
+        if time.monotonic() >= self._recount_at:
+            self._recount_at = time.monotonic() + _RECOUNT_SECONDS
+            self._crowd = await persistently(lambda: health.count_open_journals(self._pool))
+        return await persistently(lambda: facts.gather(self._pool, schedule_id, self._crowd))
 
     @activity.defn
     async def sign_receipt(self, signing: Signing) -> Signed:

@@ -29,6 +29,7 @@ class Simulation:
         creation = {"position": position} if self.incremental else {}
         self.world = World(at("00:00"), self.any_terms(), self.script, **creation)
         self.world.harvest = self.harvest
+        self.world.crowd = seed % 2 * 10_000
 
     def script(self, run):
         hours = self.random.choice([0.001, 0.01, 0.01, 0.3, 7])

@@ -9,7 +9,7 @@ from temporalio.client import Client
 
 from tests.support import wait_for
 from tests.support.client import SELDOM, Api, in_seconds, moment
-from tests.support.histories import histories, signed_events_in
+from tests.support.histories import histories, signals_in, signed_events_in
 
 
 def gated(folder):
@@ -18,6 +18,10 @@ def gated(folder):
         while [ ! -e "{folder}/go" ]; do sleep 0.05; done
         echo after; echo '{{"done": true}}' > "$TICKBOOK_OUTPUT_FILE"; touch "{folder}/finished"
     """
+
+
+def processes_with(api, text):
+    return [each for each in api.stack.processes() if text in " ".join(each.info["cmdline"])]
 
 
 def launches(folder):
@@ -56,11 +60,34 @@ def test_a_crash_in_the_moment_before_a_tick_loses_neither_the_tick_nor_its_wind
     assert (moment(entry["window_end"]), launches(tmp_path)) == (moment(tick), 1)
 
 
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+async def test_the_next_worker_takes_a_held_run_on_without_its_workflow(api, how):
+    schedule = api.create_held(10)
+    run = wait_for(lambda: api.events(schedule)[-1].get("run"))["id"]
+    wait_for((api.stack.home.runner / "runs" / run / "plan.json").exists)
+    os.kill(api.stack.pid("worker"), how)
+    api.entries(schedule, state="SUCCEEDED", attempts=[run])
+    (history,) = await histories(await Client.connect(api.stack.temporal_address), schedule)
+    assert "nudge" not in dict(signals_in(history))
+
+
+@pytest.mark.parametrize("victim", ["keeper", "sandbox"])
+def test_a_sandbox_that_is_lost_ahead_of_its_tick_is_made_again(api, tmp_path, victim):
+    schedule = api.create_held(5, f'echo $$ >> "{tmp_path}/launches"')
+    run = wait_for(lambda: api.events(schedule)[-1].get("run"))["id"]
+    sandbox, *_ = wait_for(lambda: processes_with(api, run))
+    (sandbox if victim == "sandbox" else processes_with(api, "keeper.daemon")[0]).kill()
+    assert (api.entries(schedule, state="SUCCEEDED")[0]["attempts"], launches(tmp_path)) == (
+        [run],
+        1,
+    )
+
+
 def test_a_run_whose_keeper_is_killed_is_interrupted_and_the_next_one_runs(api, tmp_path):
     schedule = api.create(gated(tmp_path), **SELDOM)
     run = api.run_now(schedule)
     wait_for((tmp_path / "launches").exists)
-    (keeper,) = [p for p in api.stack.processes() if "keeper" in " ".join(p.info["cmdline"])]
+    (keeper,) = processes_with(api, "keeper.daemon")
     keeper.kill()
     assert api.ended(run)["state"] == "INTERRUPTED"
     (tmp_path / "go").touch()

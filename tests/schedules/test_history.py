@@ -1,14 +1,22 @@
 """A schedule's workflow, as Temporal has it."""
 
+from contextlib import suppress
+
 import pytest
 from temporalio.api.common.v1 import Payload
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateFailedError
 from temporalio.common import RawValue
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from tests.support import wait_for
 from tests.support.client import SELDOM
-from tests.support.histories import histories, local_activities_in, signals_in, signed_events_in
+from tests.support.histories import (
+    histories,
+    local_activities_in,
+    signals_in,
+    signed_events_in,
+    updates_in,
+)
 from tickbook.temporal.client import data_converter
 from tickbook.vault import Vault
 from workflows.schedule import ScheduleWorkflow
@@ -38,7 +46,8 @@ async def test_the_histories_read_as_the_journal_and_replay(api, temporal):
     signals = {name: news for each in recorded for name, news in signals_in(each)}
     assert signals.keys() >= {"pause", "resume", "edit-epoch", "rerun-gap", "run-now"}
     assert signals["pause"]["actor"] == "owner"
-    assert signals["run-finished"]["report"]["outcome"]["state"] == "SUCCEEDED"
+    updates = {name: news for each in recorded for name, news in updates_in(each)}
+    assert updates["run-finished"]["report"]["outcome"]["state"] == "SUCCEEDED"
     activities = {name for each in recorded for name, _ in local_activities_in(each)}
     assert activities >= {"fetch_script", "submit_compute", "sign_receipt"}
 
@@ -51,7 +60,7 @@ async def test_the_histories_read_as_the_journal_and_replay(api, temporal):
         await replayer.replay_workflow(history)
 
 
-async def test_a_malformed_or_unsigned_signal_changes_nothing_and_wedges_nothing(api, temporal):
+async def test_a_malformed_or_unsigned_message_changes_nothing_and_wedges_nothing(api, temporal):
     schedule = api.create(**SELDOM)
     handle = temporal.get_workflow_handle(f"schedule/{schedule}")
     first_run = (await handle.describe()).run_id
@@ -60,12 +69,23 @@ async def test_a_malformed_or_unsigned_signal_changes_nothing_and_wedges_nothing
     for name in ("pause", "edit-epoch", "run-finished", "no-such-signal"):
         for args in ([], [forged], [not_json], [1, 2, 3]):
             await handle.signal(name, args=args)
+            with suppress(WorkflowUpdateFailedError):
+                await handle.execute_update(name, args=args)
 
     assert api.ended(api.run_now(schedule))["state"] == "SUCCEEDED"
     kinds = [event["type"] for event in api.events(schedule)]
     assert kinds == ["created", "attempt_opened", "attempt_ended"]
     status = (await temporal.get_workflow_handle(handle.id, run_id=first_run).describe()).status
     assert status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+async def test_a_run_is_sealed_though_its_workflow_was_ended_meanwhile(api, temporal, tmp_path):
+    schedule = api.create(f'until [ -e "{tmp_path}/go" ]; do sleep 0.05; done', **SELDOM)
+    run = api.run_now(schedule)
+    wait_for(lambda: api.run(run)["state"] == "RUNNING")
+    await temporal.get_workflow_handle(f"schedule/{schedule}").terminate()
+    (tmp_path / "go").touch()
+    assert api.ended(run, 20)["state"] == "SUCCEEDED"
 
 
 async def test_a_schedule_can_be_found_by_its_name_and_state(api, temporal):

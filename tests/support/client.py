@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from tests.support.waiting import wait_for
+from tickbook.core.leads import lead_of
 from tickbook.receipts.envelope import read_public_keys
 from tickbook.receipts.verify import verify
 
@@ -104,6 +105,14 @@ class Api:
         schedule = self.post("/schedules", {"name": unique(), **timing, **fields})
         self.created.append(schedule["id"])
         return schedule["id"]
+
+    def create_held(self, seconds, source="true"):
+        """A schedule whose first run is submitted at once, though its tick is `seconds` away."""
+        while True:
+            schedule = self.create(source, interval="1h", start_at=in_seconds(seconds))
+            if lead_of(schedule) >= timedelta(seconds=seconds):
+                return schedule
+            self.call("DELETE", f"/schedules/{self.created.pop()}")
 
     def schedule(self, schedule):
         return self.get(f"/schedules/{schedule}")

@@ -33,3 +33,10 @@ def signals_in(history):
     for event in history.events:
         if (signal := event.workflow_execution_signaled_event_attributes).signal_name:
             yield signal.signal_name, json.loads(signal.input.payloads[0].data)
+
+
+def updates_in(history):
+    for event in history.events:
+        update = event.workflow_execution_update_accepted_event_attributes.accepted_request.input
+        if update.name:
+            yield update.name, json.loads(update.args.payloads[0].data)

@@ -72,6 +72,7 @@ class World:
         self.script = script
         self.harvest = lambda run: None
         self.has_worker = self.has_slot = True
+        self.crowd = 0
         self.audit = Audit()
         self.state = None
         self.events, self.notices, self.launches = [], [], []
@@ -200,6 +201,7 @@ class World:
         return Facts(
             now=self.now,
             seq=state.seq,
+            crowd=self.crowd,
             commands=commands,
             claims=self.claims,
             ticks=ticks_to_weigh(state, self.now, commanded=bool(commands)),

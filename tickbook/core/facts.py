@@ -28,6 +28,8 @@ class Facts(Value):
     now: datetime
     seq: int = 0
     """How many events are stored. If the decider knows fewer, it must catch up first."""
+    crowd: int = 0
+    """About how many schedules the service has."""
     commands: list[Command] = []
     """The unanswered ones, in the order the API took them."""
     claims: dict[str, Claim] = {}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Coroutine
 from datetime import UTC, datetime
 
+from tickbook.core.leads import lead_of
 from tickbook.core.runs import A_FREE_SLOT, Attempt, Report, Start, never_started
 from tickbook.faults import fault_point
 from tickbook.runner.context import Context
@@ -74,7 +75,9 @@ class Execution:
 
     async def _start(self, run: Attempt, fetched: Materials | None) -> Report | None:
         """None if the run was withdrawn first."""
-        materials = await self._gather(run, fetched)
+        # One that was submitted long ahead takes no credits, disk or sandbox until the usual time.
+        waited = await _sleep_until(run.not_before - lead_of(self.schedule_id))
+        materials = await self._gather(run, None if waited else fetched)
         plan = await self._stage(run, materials) if run.ahead else None
         may_have_changed = await _sleep_until(run.not_before)
         if run.ahead:

@@ -19,7 +19,7 @@ from tickbook.store.receipts import state_of
 _CLAIMS = TypeAdapter(dict[str, Claim])
 
 
-async def gather(sql: Sql, schedule_id: str) -> Facts:
+async def gather(sql: Sql, schedule_id: str, crowd: int) -> Facts:
     """In the usual case this is one query."""
     (row,) = await sql.fetch(
         """SELECT clock_timestamp() AS now, seq, state,
@@ -39,6 +39,7 @@ async def gather(sql: Sql, schedule_id: str) -> Facts:
     return Facts(
         now=row["now"],
         seq=row["seq"],
+        crowd=crowd,
         commands=queued,
         claims=_CLAIMS.validate_json(row["claims"] or "{}"),
         ticks=ticks_to_weigh(state, row["now"], commanded=bool(queued)),

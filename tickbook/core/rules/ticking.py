@@ -1,24 +1,17 @@
 """What becomes of each tick: it runs, is skipped or is missed."""
 
-import zlib
 from datetime import datetime, timedelta
 
 from tickbook.core import events as e
 from tickbook.core.facts import MISSED_PER_EVENT
+from tickbook.core.leads import lead_of, longest_lead
 from tickbook.core.rules.turn import GRACE, Turn
 from tickbook.core.state import State
 from tickbook.core.values import Window
 
 TOO_LATE_WITHOUT_CATCH_UP = timedelta(minutes=1)
-SHORTEST_LEAD, LONGEST_LEAD = timedelta(seconds=5), timedelta(seconds=30)
 HANDOVER = timedelta(milliseconds=200)
 """How long a runner is given to take a run at its tick before the schedule looks."""
-
-
-def lead_of(schedule_id: str) -> timedelta:
-    """How early a schedule submits its runs. It differs by schedule, to spread the work."""
-    share = zlib.crc32(schedule_id.encode()) / 2**32
-    return SHORTEST_LEAD + (LONGEST_LEAD - SHORTEST_LEAD) * share
 
 
 def take_ticks(turn: Turn) -> None:
@@ -85,7 +78,9 @@ def _prepare(turn: Turn, ticks: list[datetime]) -> None:
     """Submit the next tick's run early if nothing is in its way, and say when to look again."""
     state, tick = turn.state, ticks[0]
     starts_at = tick + state.terms.policy.delay
-    submit_at = starts_at - lead_of(turn.schedule_id)
+    # A run that waits to write the position holds back retries, so it must not wait for long.
+    crowd = 0 if state.terms.job.incremental else turn.facts.crowd
+    submit_at = starts_at - lead_of(turn.schedule_id, longest_lead(crowd, tick - state.cursor))
     in_the_way = _busy(state) and (_exclusive(state) or state.catching_up)
     if turn.now < submit_at:
         turn.wake(submit_at)
