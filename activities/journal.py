@@ -34,7 +34,7 @@ class JournalActivities:
             or await persistently(lambda: health.has_journal(self._pool, schedule_id)),
             state=state,
             rollover_events=rollover_events,
-            signal_slack_events=rollover_events // 4,
+            slack_events=rollover_events // 8,
             searchable=time.monotonic() >= self._searchable_from,
         )
 

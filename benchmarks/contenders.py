@@ -27,7 +27,7 @@ DBOS_ENVIRONMENT = Path(sys.prefix) / "peers" / f"dbos-{DBOS_VERSION}"
 
 
 @contextmanager
-def tickbook(load, *, max_running=None, in_s3=False, metered=False):
+def tickbook(load, *, max_running=None, in_s3=False, metered=False, first_in=None):
     """As shipped, but for the quota, the bound on runs at once and the shortest interval."""
     env = {
         "TICKBOOK_MAX_SCHEDULES": "20000",
@@ -47,7 +47,7 @@ def tickbook(load, *, max_running=None, in_s3=False, metered=False):
             uri = s3.put(s3.create_bucket(), f"probe{load.ending}", load.source)
         else:
             uri = api.script(load.source, load.ending)
-        load.begin_in(min(load.period, 30) + load.count / 40)
+        load.begin_in(first_in or min(load.period, 30) + load.count / 40)
         body = {
             "interval": f"{load.period}s",
             "start_at": datetime.fromtimestamp(load.first, UTC).isoformat(),

@@ -40,10 +40,10 @@ def row(name, action, repeats):
 def commands(api):
     schedule, numbers = api.create(cron="0 0 1 1 *"), count()
     definition = api.schedule(schedule)["definition"]
-    row("Create", lambda: api.create(definition=definition, **SELDOM), 100)
-    row("Edit", lambda: api.edit(schedule, args=[str(next(numbers))]), 100)
-    row("Pause or resume", lambda: (api.pause, api.resume)[next(numbers) % 2](schedule), 100)
-    row("Run now", lambda: api.run_now(schedule), 100)
+    row("Create", lambda: api.create(definition=definition, **SELDOM), 500)
+    row("Edit", lambda: api.edit(schedule, args=[str(next(numbers))]), 500)
+    row("Pause or resume", lambda: (api.pause, api.resume)[next(numbers) % 2](schedule), 500)
+    row("Run now", lambda: api.run_now(schedule), 500)
     api.tidy()
 
 

@@ -9,6 +9,7 @@ from benchmarks.contenders import tickbook
 from benchmarks.probe import KINDS, Load, duration, percentile, sleep_until
 from benchmarks.usage import cpu_seconds, memory_mib, query
 
+VARIANTS = ("max_running", "in_s3", "metered", "first_in")
 SEALED = "SELECT count(*) FROM runs WHERE state = 'SUCCEEDED'"
 
 
@@ -29,12 +30,13 @@ def main():
     parser.add_argument("--period", type=int, default=60)
     parser.add_argument("--kill-after", type=int, help="kill -9 the worker after this many ticks")
     parser.add_argument("--max-running", type=int, help="by default, room for all at once")
-    parser.add_argument("--s3", action="store_true", help="read the script from S3")
+    parser.add_argument("--in-s3", action="store_true", help="read the script from S3")
     parser.add_argument("--metered", action="store_true", help="reserve and settle credits")
+    parser.add_argument("--first-in", type=int, help="seconds until the first tick")
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         load = Load(Path(folder), asked.command, asked.schedules, asked.period)
-        variant = {"max_running": asked.max_running, "in_s3": asked.s3, "metered": asked.metered}
+        variant = {name: getattr(asked, name) for name in VARIANTS}
         with tickbook(load, **variant) as api:
             stack, sealed = api.stack, 0
             print("| Tick | Started | p50 | p99 | All sealed | PSS, MiB | CPU seconds since |")

@@ -8,6 +8,7 @@ import asyncio
 import zlib
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from enum import IntEnum
 
 from temporalio import workflow
 from temporalio.common import RawValue, SearchAttributeKey
@@ -28,19 +29,28 @@ _STATE = SearchAttributeKey.for_keyword(messages.STATE_ATTRIBUTE)
 _LARGEST_HISTORY_BYTES = 2 * 2**20
 
 
+class _Reluctance(IntEnum):
+    """To roll over now. A rollover delays the turn, and a signal that meets it costs a replay."""
+
+    AT_AN_ALARM = 0  # It rings seconds before anything is due.
+    AT_A_SIGNAL = 1  # Its sender waits, and so sends no other.
+    OTHERWISE = 2
+
+
 @workflow.defn(name=messages.SCHEDULE_WORKFLOW)
 class ScheduleWorkflow:
     @workflow.init
     def __init__(self, schedule_id: str) -> None:
         self._id = schedule_id
         self._state: State | None = None
-        self._news = self._rung = False
+        self._news = False
+        self._reluctance = _Reluctance.OTHERWISE
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._submissions = Submissions(on_failed_start=self._take_note)
-        self._rollover_events = self._signal_slack_events = 0
+        self._rollover_events = self._slack_events = 0
         for name in messages.SIGNALS:
             workflow.set_signal_handler(name, self._on_signal)
-        workflow.set_update_handler(messages.RUN_FINISHED, self._on_signal)
+        workflow.set_update_handler(messages.RUN_FINISHED, self._on_update)
         workflow.set_dynamic_signal_handler(self._on_unknown_signal)
 
     @workflow.run
@@ -50,7 +60,7 @@ class ScheduleWorkflow:
         # Spread by schedule, so that those on one tick do not all roll over on one tick.
         spread = 0.75 + zlib.crc32(schedule_id.encode()) % 100 / 200
         self._rollover_events = int(loaded.rollover_events * spread)
-        self._signal_slack_events = loaded.signal_slack_events
+        self._slack_events = loaded.slack_events
         while loaded.exists:
             await self._turn()
             if loaded.searchable:
@@ -63,7 +73,7 @@ class ScheduleWorkflow:
                 workflow.continue_as_new(schedule_id)
 
     async def _turn(self) -> None:
-        self._news = self._rung = False
+        self._news, self._reluctance = False, _Reluctance.OTHERWISE
         facts = await call_locally("read_facts", self._id, Facts)
         read_at = workflow.now()
         if facts.seq < self._seq:
@@ -104,16 +114,13 @@ class ScheduleWorkflow:
     async def _ring(self, moment: datetime, now: datetime) -> None:
         wait = max(moment - now, timedelta(milliseconds=1))
         await workflow.sleep(wait, summary=f"until {iso(moment.replace(microsecond=0))}")
-        self._news = self._rung = True
+        self._news, self._reluctance = True, _Reluctance.AT_AN_ALARM
 
     def _should_roll_over(self) -> bool:
-        """Early, since a restarted worker replays every history. A submission is waited for.
-
-        The best moment is the alarm, which rings seconds before anything is due.
-        """
+        """Early, since a restarted worker replays every history. A submission is waited for."""
         info = workflow.info()
         patience = 2 if self._submissions.in_flight else 1
-        slack = 0 if self._rung else self._signal_slack_events
+        slack = self._reluctance * self._slack_events
         return (
             info.get_current_history_length() >= self._rollover_events * patience + slack
             or info.get_current_history_size() >= _LARGEST_HISTORY_BYTES * patience
@@ -137,8 +144,12 @@ class ScheduleWorkflow:
         # One with a forged payload never gets here: it cannot be decoded, and is dropped.
         if payloads:
             self._take_note()
+            self._reluctance = min(self._reluctance, _Reluctance.AT_A_SIGNAL)
         else:
             workflow.logger.warning("dropped a signal that did not come through the API")
+
+    def _on_update(self, _signed: object) -> None:
+        self._take_note()
 
     def _on_unknown_signal(self, name: str, _payloads: Sequence[RawValue]) -> None:
         workflow.logger.warning("dropped the unknown signal %r", name[:100])

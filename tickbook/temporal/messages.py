@@ -49,8 +49,8 @@ class Loaded(Value):
     exists: bool
     state: State | None
     rollover_events: int
-    signal_slack_events: int = 0
-    """How far past that a history may grow to serve signals, which a caller or a run waits on."""
+    slack_events: int = 0
+    """The step by which a rollover is put off, to find a better moment."""
     searchable: bool
     """Whether the namespace has Tickbook's search attributes."""
 
