@@ -1,6 +1,6 @@
 """One schedule, for as long as it lives.
 
-Each turn reads the facts, lets the core decide, has the events signed, and sleeps until a signal
+Each turn reads the facts, lets the core decide, has the events signed, and sleeps until a message
 or the next tick. A change to the order of these steps needs `workflow.patched`.
 """
 

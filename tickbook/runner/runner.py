@@ -95,7 +95,7 @@ class Runner:
         """Those of these runs that their schedules need not be reminded of.
 
         A run that a stopped worker gave back is taken on without its workflow, which would first
-        have to be replayed. The end of one of this runner's own is signalled in its turn.
+        have to be replayed. The end of one of this runner's own is announced in its turn.
         """
         context, region = self._context, self._context.service.settings.region
         picked = await claims.pick_up(self._pool, context.runner_id, region, run_ids)

@@ -110,7 +110,7 @@ async def launch(sql: Sql, runner_id: str, starts: Sequence[tuple[str, Start]]) 
 
 
 async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]) -> None:
-    """The runner signals each report itself, so the reminder is set for well after that."""
+    """The runner announces each report itself, so the reminder is set for well after that."""
     await sql.execute(
         f"""UPDATE claims SET stage = 'closed', report = told.report,
                 nudge_at = now() + {_MUCH_LATER}
