@@ -80,7 +80,8 @@ def _workers(
             workflow_failure_exception_types=[Exception],
             workflow_task_executor=ThreadPoolExecutor(1),
             max_cached_workflows=CACHED_WORKFLOWS,
-            max_concurrent_workflow_tasks=64,
+            # A short backlog waits here. Left on the sticky queue, it would time out into replays.
+            max_concurrent_workflow_tasks=128,
             # After a restart every task comes by the shared queue, which has one poller by default.
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
             nonsticky_to_sticky_poll_ratio=0.5,
