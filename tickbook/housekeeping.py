@@ -52,6 +52,7 @@ class Housekeeping:
             (runners.HEARTBEAT_SECONDS, self._beat),
             (0.5, self._nudge_for_commands),
             (0.5, self._nudge_for_claims),
+            (1, self._runner.sweep),
             (5, self._revive_workflows),
             (30, self._nudge_overdue),
             (60, self._clear_out),

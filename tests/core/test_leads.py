@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
-from tickbook.core.leads import lead_of, longest_lead
+from tickbook.core.leads import lead_of, longest_lead, usual_lead
 from tickbook.core.terms import PositionChange
 
 
@@ -25,18 +25,20 @@ def last_lead(world):
     ("crowd", "window_seconds", "longest_seconds"),
     [
         (0, 3600, 30),
-        (1000, 3600, 30),
+        (500, 3600, 30),
+        (501, 3600, 40),
+        (1000, 60, 40),
         (1001, 3600, 90),
         (3000, 3600, 150),
         (50_000, 86_400, 600),
         (3000, 120, 60),
-        (3000, 1, 30),
+        (3000, 1, 40),
     ],
 )
 def test_the_longest_lead_grows_with_the_crowd_within_bounds(
     crowd, window_seconds, longest_seconds
 ):
-    longest = longest_lead(crowd, timedelta(seconds=window_seconds))
+    longest = longest_lead(crowd, timedelta(seconds=window_seconds), usual_lead(crowd))
     assert longest == timedelta(seconds=longest_seconds)
 
 

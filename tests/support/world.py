@@ -15,6 +15,7 @@ from tickbook.core.facts import COMMANDS_PER_TURN, Facts, Target, ticks_to_weigh
 from tickbook.core.history import cut_into_windows
 from tickbook.core.journal import entries_of
 from tickbook.core.notices import notice_of
+from tickbook.core.leads import usual_lead
 from tickbook.core.rules import decide
 from tickbook.core.rules.ending import start_deadline
 from tickbook.core.rules.mending import RETRIES_AT_ONCE, mends_itself
@@ -202,6 +203,7 @@ class World:
             now=self.now,
             seq=state.seq,
             crowd=self.crowd,
+            usual_lead=usual_lead(self.crowd),
             commands=commands,
             claims=self.claims,
             ticks=ticks_to_weigh(state, self.now, commanded=bool(commands)),

@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from tickbook.core.commands import Answer, Command
 from tickbook.core.events import Event
+from tickbook.core.leads import USUALLY_LONGEST
 from tickbook.core.runs import Attempt, Claim, Report
 from tickbook.core.state import State
 from tickbook.core.timing import ticks_after
@@ -30,6 +31,8 @@ class Facts(Value):
     """How many events are stored. If the decider knows fewer, it must catch up first."""
     crowd: int = 0
     """About how many schedules the service has."""
+    usual_lead: timedelta = USUALLY_LONGEST
+    """Recorded, so that a history replays with the lead that it was decided by."""
     commands: list[Command] = []
     """The unanswered ones, in the order the API took them."""
     claims: dict[str, Claim] = {}

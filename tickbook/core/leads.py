@@ -14,10 +14,15 @@ def lead_of(schedule_id: str, longest: timedelta = USUALLY_LONGEST) -> timedelta
     return SHORTEST + (longest - SHORTEST) * share
 
 
-def longest_lead(crowd: int, window: timedelta) -> timedelta:
-    """Past a thousand schedules, which may all share a tick, submitting begins sooner.
+def usual_lead(crowd: int) -> timedelta:
+    """A crowd that ticks every minute needs all of it but the 20 seconds in which it is sealed."""
+    return timedelta(seconds=40) if crowd > 500 else USUALLY_LONGEST
+
+
+def longest_lead(crowd: int, window: timedelta, usual: timedelta) -> timedelta:
+    """Past a thousand schedules, which may all share a tick, submitting begins sooner still.
 
     It leaves the first half of the window to the runs of the tick before.
     """
     wanted = USUALLY_LONGEST + (crowd - 1) // 1000 * _MORE_PER_THOUSAND
-    return max(USUALLY_LONGEST, min(wanted, window / 2, LONGEST))
+    return max(usual, min(wanted, window / 2, LONGEST))

@@ -20,6 +20,9 @@ class Announcer:
         self._signals = signals
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
+    def is_behind(self) -> bool:
+        return len(self.pending) > _AT_ONCE
+
     async def announce(self, schedule_id: str, run_id: str, report: Report) -> None:
         """If every try fails, housekeeping sends a signal later."""
         self.pending.add(run_id)

@@ -12,6 +12,7 @@ from tickbook.runner.plan import Planner
 from tickbook.runner.sandbox import Sandbox
 from tickbook.runner.scripts import ScriptCache
 from tickbook.runner.slots import Slots
+from tickbook.runner.sweeper import Sweeper
 from tickbook.service import Service
 from tickbook.store import claims, run_files
 from tickbook.temporal.signals import Signals
@@ -30,6 +31,7 @@ class Context:
         self.service = service
         self.runner_id = runner_id
         self.announcer = Announcer(signals)
+        self.sweeper = Sweeper(self.announcer.is_behind)
         self.keeper = keeper
         self.runs: Path = folder / "runs"
         self.cache = ScriptCache(folder / "scripts", pool)

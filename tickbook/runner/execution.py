@@ -64,8 +64,12 @@ class Execution:
         fault_point("before-report")
         await self.context.report((self.run_id, report))
         fault_point("after-report")
-        await self._clear_away()
-        await self.context.announcer.announce(self.schedule_id, self.run_id, report)
+        self._give_back_slot()
+        self._forget_processes()
+        await asyncio.gather(
+            self.context.announcer.announce(self.schedule_id, self.run_id, report),
+            self.context.sweeper.remove(self.folder.path),
+        )
 
     def _report_of(self, error: Exception) -> Report:
         reason, now = reason_for(error, self.run_id), datetime.now(UTC)
@@ -159,15 +163,21 @@ class Execution:
         await self.context.say_waiting((self.run_id, what))
 
     async def _unstage(self) -> None:
-        for process in processes_of(self.context, self.run_id):
-            process.forget()
+        self._forget_processes()
         await asyncio.to_thread(remove_tree, self.folder.path)
 
     async def _clear_away(self) -> None:
+        self._give_back_slot()
+        await self._unstage()
+
+    def _forget_processes(self) -> None:
+        for process in processes_of(self.context, self.run_id):
+            process.forget()
+
+    def _give_back_slot(self) -> None:
         if self._slot:
             self.context.slots.give_back(self._slot)
             self._slot = None
-        await self._unstage()
 
 
 async def _sleep_until(moment: datetime) -> bool:

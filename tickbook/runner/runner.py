@@ -124,6 +124,9 @@ class Runner:
         region = context.service.settings.region
         await runners.beat(self._pool, context.runner_id, region, self.host, sandboxed)
 
+    async def sweep(self) -> None:
+        await self._context.sweeper.catch_up()
+
     async def tidy(self) -> None:
         await asyncio.to_thread(self._context.cache.tidy)
         await asyncio.to_thread(self._context.planner.environments.tidy)
@@ -157,6 +160,7 @@ class Runner:
         await self._context.keeper.detach()
         with suppress(*UNAVAILABLE):  # A timeout is one of them.
             await within(2, runners.sign_off(self._pool, self._context.runner_id))
+        await self._context.sweeper.finish()
 
     async def _adopt(self) -> None:
         context = self._context

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 import signal
 from asyncio.subprocess import Process
@@ -43,7 +44,7 @@ class Temporal:
         server = await self._processes.start(
             NAME,
             self._command(http_port),
-            env=environment_without("TEMPORAL_") | self._settings["environment"],
+            env=environment_without("TEMPORAL_") | self._settings["environment"] | _threads(),
             cwd=self._folder,
             logged=True,
         )
@@ -90,3 +91,8 @@ class Temporal:
         change = {"config": {"workflowExecutionRetentionTtl": f"{seconds}s"}}
         reply = await ask(LOOPBACK, http_port, "/api/v1/namespaces/default/update", change)
         return reply is not None
+
+
+def _threads() -> dict[str, str]:
+    """On two cores the worker needs one, and Temporal does a seventh less work on the other alone."""
+    return {"GOMAXPROCS": "1"} if os.cpu_count() == 2 else {}

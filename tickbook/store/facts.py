@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from tickbook.core.commands import Rerun
 from tickbook.core.facts import Facts, Target, ticks_to_weigh
 from tickbook.core.history import cut_into_windows
+from tickbook.core.leads import usual_lead
 from tickbook.core.rules.mending import RETRIES_AT_ONCE, mends_itself
 from tickbook.core.runs import Claim
 from tickbook.core.state import Backfill, State
@@ -40,6 +41,7 @@ async def gather(sql: Sql, schedule_id: str, crowd: int) -> Facts:
         now=row["now"],
         seq=row["seq"],
         crowd=crowd,
+        usual_lead=usual_lead(crowd),
         commands=queued,
         claims=_CLAIMS.validate_json(row["claims"] or "{}"),
         ticks=ticks_to_weigh(state, row["now"], commanded=bool(queued)),

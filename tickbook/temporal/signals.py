@@ -51,7 +51,7 @@ class Signals:
             async with asyncio.timeout(_SEALING_SECONDS):
                 await _cancellably(handle.execute_update(messages.RUN_FINISHED, news))
         except (*_UNDELIVERED, CutShort, WorkflowUpdateFailedError):
-            return await self._send(schedule_id, messages.RUN_FINISHED, news)
+            return await self.run_finished(schedule_id, run_id, report)
         fault_point("after-signal")
         return True
 

@@ -78,9 +78,7 @@ def _prepare(turn: Turn, ticks: list[datetime]) -> None:
     """Submit the next tick's run early if nothing is in its way, and say when to look again."""
     state, tick = turn.state, ticks[0]
     starts_at = tick + state.terms.policy.delay
-    # A run that waits to write the position holds back retries, so it must not wait for long.
-    crowd = 0 if state.terms.job.incremental else turn.facts.crowd
-    submit_at = starts_at - lead_of(turn.schedule_id, longest_lead(crowd, tick - state.cursor))
+    submit_at = starts_at - _lead(turn, tick - state.cursor)
     in_the_way = _busy(state) and (_exclusive(state) or state.catching_up)
     if turn.now < submit_at:
         turn.wake(submit_at)
@@ -92,6 +90,13 @@ def _prepare(turn: Turn, ticks: list[datetime]) -> None:
         _open(turn, tick, ahead=True)
         if ticks[1:]:
             _prepare(turn, ticks[1:])
+
+
+def _lead(turn: Turn, window: timedelta) -> timedelta:
+    # A run that waits to write the position holds back retries, so it must not wait for long.
+    if turn.state.terms.job.incremental:
+        return lead_of(turn.schedule_id)
+    return lead_of(turn.schedule_id, longest_lead(turn.facts.crowd, window, turn.facts.usual_lead))
 
 
 def _exclusive(state: State) -> bool:
