@@ -6,7 +6,6 @@ adopt. SIGUSR1 ends the scripts first.
 
 import asyncio
 import signal
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import structlog
@@ -78,7 +77,9 @@ def _workers(
             workflow_runner=UnsandboxedWorkflowRunner(),
             # A workflow that cannot go on fails instead of wedging, and restarts from its receipts.
             workflow_failure_exception_types=[Exception],
-            workflow_task_executor=ThreadPoolExecutor(1),
+            # Runs workflows on the event loop. They only call the core, which never waits. A thread
+            # would cost a switch a step, and a backlog before it would be taken for a deadlock.
+            debug_mode=True,
             max_cached_workflows=CACHED_WORKFLOWS,
             # A short backlog waits here. Left on the sticky queue, it would time out into replays.
             max_concurrent_workflow_tasks=128,

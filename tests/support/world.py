@@ -14,8 +14,8 @@ from tickbook.core.audit import Audit
 from tickbook.core.facts import COMMANDS_PER_TURN, Facts, Target, ticks_to_weigh
 from tickbook.core.history import cut_into_windows
 from tickbook.core.journal import entries_of
-from tickbook.core.notices import notice_of
 from tickbook.core.leads import usual_lead
+from tickbook.core.notices import notice_of
 from tickbook.core.rules import decide
 from tickbook.core.rules.ending import start_deadline
 from tickbook.core.rules.mending import RETRIES_AT_ONCE, mends_itself

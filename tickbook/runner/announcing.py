@@ -9,7 +9,7 @@ import asyncio
 from tickbook.core.runs import Report
 from tickbook.temporal.signals import Signals
 
-_AT_ONCE = 48
+_AT_ONCE = 96
 _TRIES = 4
 
 

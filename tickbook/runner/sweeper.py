@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,23 +13,23 @@ _LONGEST_WAIT_SECONDS = 20
 class Sweeper:
     def __init__(self, in_a_burst: Callable[[], bool]) -> None:
         self._in_a_burst = in_a_burst
-        self._put_off: deque[tuple[float, Path]] = deque()
+        self._deadlines: dict[Path, float] = {}
 
     async def remove(self, folder: Path) -> None:
-        if self._in_a_burst():
-            self._put_off.append((time.monotonic() + _LONGEST_WAIT_SECONDS, folder))
-        else:
-            await _remove(folder)
+        self._deadlines[folder] = time.monotonic() + _LONGEST_WAIT_SECONDS
+        if not self._in_a_burst():
+            await self._remove_now(folder)
 
     async def catch_up(self) -> None:
-        while self._put_off and (not self._in_a_burst() or self._put_off[0][0] <= time.monotonic()):
-            await _remove(self._put_off.popleft()[1])
+        for folder, deadline in list(self._deadlines.items()):
+            if not self._in_a_burst() or deadline <= time.monotonic():
+                await self._remove_now(folder)
 
     async def finish(self) -> None:
-        while self._put_off:
-            await _remove(self._put_off.popleft()[1])
+        """For a worker that stops, since a folder holds its run's secrets."""
+        for folder in list(self._deadlines):
+            await self._remove_now(folder)
 
-
-async def _remove(folder: Path) -> None:
-    """Even if the worker stops meanwhile, since the folder holds its run's secrets."""
-    await asyncio.shield(asyncio.to_thread(remove_tree, folder))
+    async def _remove_now(self, folder: Path) -> None:
+        await asyncio.to_thread(remove_tree, folder)
+        self._deadlines.pop(folder, None)

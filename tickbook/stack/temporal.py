@@ -44,7 +44,7 @@ class Temporal:
         server = await self._processes.start(
             NAME,
             self._command(http_port),
-            env=environment_without("TEMPORAL_") | self._settings["environment"] | _threads(),
+            env=_threads() | environment_without("TEMPORAL_") | self._settings["environment"],
             cwd=self._folder,
             logged=True,
         )
@@ -94,5 +94,5 @@ class Temporal:
 
 
 def _threads() -> dict[str, str]:
-    """On two cores the worker needs one, and Temporal does a seventh less work on the other alone."""
+    """Of two cores the worker needs one. Kept to the other, Temporal does a seventh less work."""
     return {"GOMAXPROCS": "1"} if os.cpu_count() == 2 else {}
