@@ -97,8 +97,7 @@ def bare_launch(load):
         number = 0
         while not stop.wait(load.tick(number) - 0.1 - time.time()):
             sleep_until(load.tick(number))
-            for process in [subprocess.Popen(load.command) for _ in range(load.count)]:
-                process.wait()
+            launch_at_once(load.command, load.count)
             number += 1
 
     load.begin_in(1)
@@ -108,6 +107,11 @@ def bare_launch(load):
     finally:
         stop.set()
         thread.join()
+
+
+def launch_at_once(command, count):
+    for process in [subprocess.Popen(command) for _ in range(count)]:
+        process.wait()
 
 
 CONTENDERS = {

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
+from tickbook.core.facts import Facts
 from tickbook.core.leads import lead_of, longest_lead, usual_lead
 from tickbook.core.terms import PositionChange
 
@@ -40,6 +41,11 @@ def test_the_longest_lead_grows_with_the_crowd_within_bounds(
 ):
     longest = longest_lead(crowd, timedelta(seconds=window_seconds), usual_lead(crowd))
     assert longest == timedelta(seconds=longest_seconds)
+
+
+def test_facts_that_were_recorded_without_a_lead_replay_with_30_seconds():
+    facts = Facts.model_validate_json('{"now": "2026-01-01T00:00:00Z", "crowd": 1000}')
+    assert longest_lead(facts.crowd, timedelta(minutes=1), facts.usual_lead).seconds == 30
 
 
 def test_leads_are_spread_evenly():
