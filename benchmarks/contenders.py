@@ -1,6 +1,7 @@
 """Each contender sets a Load going, and stops all that it started when it is left."""
 
 import asyncio
+import os
 import subprocess
 import sys
 import threading
@@ -129,11 +130,12 @@ def _home(load):
 
 @asynccontextmanager
 async def _temporal(home):
-    """Tuned as Tickbook's own is, with the rate at which schedules may start workflows raised."""
+    """Tuned as Tickbook's own is, but on all cores, and with its schedules' start rate raised."""
     processes = Processes(home)
     async with processes.in_charge():
         server = Temporal(processes, 0)
         server._settings["dynamic_config"]["worker.schedulerNamespaceStartWorkflowRPS"] = 20_000
+        server._settings["environment"]["GOMAXPROCS"] = str(os.cpu_count())
         async with Supervisor(processes).running(server.part):
             await server.configured.wait()
             yield server.address

@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack, closing
 
 import pytest
@@ -7,6 +8,9 @@ from tests.support.client import Api
 
 SHOWN_LOG_CHARACTERS = 8000
 open_stacks = []
+
+# A shell's background job ignores Ctrl-C, and would pass that on to the programs under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
