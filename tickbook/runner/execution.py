@@ -163,6 +163,7 @@ class Execution:
         await self.context.say_waiting((self.run_id, what))
 
     async def _unstage(self) -> None:
+        """Not left to the sweeper, which could come after the run was staged again."""
         self._forget_processes()
         await asyncio.to_thread(remove_tree, self.folder.path)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import shutil
 import signal
 from asyncio.subprocess import Process
@@ -11,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from tickbook.cores import CORES
 from tickbook.stack import tools
 from tickbook.stack.network import LOOPBACK, PROBE_INTERVAL_SECONDS, ask, free_port
 from tickbook.stack.processes import Processes, environment_without
@@ -95,4 +95,4 @@ class Temporal:
 
 def _threads() -> dict[str, str]:
     """Of two cores the worker needs one. Kept to the other, Temporal does a seventh less work."""
-    return {"GOMAXPROCS": "1"} if os.cpu_count() == 2 else {}
+    return {"GOMAXPROCS": "1"} if CORES == 2 else {}

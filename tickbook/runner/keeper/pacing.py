@@ -5,19 +5,18 @@ last starts no later and the rest much sooner.
 """
 
 import math
-import os
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tickbook.cores import CORES
 from tickbook.runner.keeper.job import Job
 
 HELD_SANDBOXES = 1024
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_STARTING_AT_ONCE = 2 * _CORES
-_PREPARING_AT_ONCE = _CORES
-_CLOSING_AT_ONCE = 4 * _CORES  # teardown mostly waits for the kernel
+_STARTING_AT_ONCE = 2 * CORES
+_PREPARING_AT_ONCE = CORES
+_CLOSING_AT_ONCE = 4 * CORES  # teardown mostly waits for the kernel
 _FIRST_LOOK_SECONDS = 0.003
 _STARTING_SECONDS = 0.06
 """A script still busy after this long is taken to be at its work, and makes way."""
