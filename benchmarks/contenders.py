@@ -1,7 +1,6 @@
 """Each contender sets a Load going, and stops all that it started when it is left."""
 
 import asyncio
-import os
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ from benchmarks.probe import sleep_until
 from tests.support import Stack
 from tests.support.client import Api
 from tests.support.s3 import S3
+from tickbook.cores import CORES
 from tickbook.home import Home
 from tickbook.stack.postgres import postgres_only
 from tickbook.stack.processes import Processes
@@ -74,10 +74,9 @@ def dbos(load):
         subprocess.check_call([uv, *install, "--python", python])
     with _in_background(postgres_only(_home(load))) as url:
         load.begin_in(6 + load.count / 100)
-        seconds = range(load.first % load.period, 60, load.period)
-        cron = f"{','.join(map(str, seconds))} * * * * *"
-        with _running(python, PEERS / "dbos_app.py", url, load.count, cron, *load.command):
-            yield
+        app = (PEERS / "dbos_app.py", url, load.count, _cron(load))
+        with _running(python, *app, *load.command) as process:
+            yield process
 
 
 @contextmanager
@@ -98,7 +97,8 @@ def bare_launch(load):
         number = 0
         while not stop.wait(load.tick(number) - 0.1 - time.time()):
             sleep_until(load.tick(number))
-            launch_at_once(load.command, load.count)
+            for process in [subprocess.Popen(load.command) for _ in range(load.count)]:
+                process.wait()
             number += 1
 
     load.begin_in(1)
@@ -110,17 +110,19 @@ def bare_launch(load):
         thread.join()
 
 
-def launch_at_once(command, count):
-    for process in [subprocess.Popen(command) for _ in range(count)]:
-        process.wait()
-
-
 CONTENDERS = {
     "Tickbook": tickbook,
     "DBOS": dbos,
     "Temporal Schedules": temporal_schedules,
     "Bare launch": bare_launch,
 }
+
+
+def _cron(load):
+    """With seconds first. The period must divide an hour."""
+    ticks = range(load.first % load.period, 3600, load.period)
+    fields = [{tick % 60 for tick in ticks}, {tick // 60 for tick in ticks}]
+    return " ".join(",".join(map(str, sorted(field))) for field in fields) + " * * * *"
 
 
 def _home(load):
@@ -135,7 +137,7 @@ async def _temporal(home):
     async with processes.in_charge():
         server = Temporal(processes, 0)
         server._settings["dynamic_config"]["worker.schedulerNamespaceStartWorkflowRPS"] = 20_000
-        server._settings["environment"]["GOMAXPROCS"] = str(os.cpu_count())
+        server._settings["environment"]["GOMAXPROCS"] = str(CORES)
         async with Supervisor(processes).running(server.part):
             await server.configured.wait()
             yield server.address
@@ -156,6 +158,6 @@ def _in_background(server):
 def _running(*command):
     with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE) as process:
         try:
-            yield
+            yield process
         finally:
             process.kill()

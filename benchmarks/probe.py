@@ -38,7 +38,8 @@ class Load:
         self.command = [*self.launcher, str(script), str(self.record)]
 
     def begin_in(self, seconds):
-        self.first = int(time.time() + seconds) + 1
+        """Unless it was given its first tick."""
+        self.first = self.first or int(time.time() + seconds) + 1
 
     def tick(self, number):
         return self.first + number * self.period

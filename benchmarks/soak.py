@@ -1,34 +1,14 @@
 """Many schedules on one tick, tick after tick: lag, sealing, memory, and a worker's restart."""
 
 import argparse
-import os
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.contenders import launch_at_once, tickbook
+from benchmarks.contenders import tickbook
 from benchmarks.probe import KINDS, Load, duration, percentile, sleep_until
-from benchmarks.usage import cpu_seconds, memory_mib, query
+from benchmarks.usage import SEALED, cpu_seconds, memory_mib, query, sealed_after
 
 VARIANTS = ("max_running", "in_s3", "metered", "first_in")
-SEALED = "SELECT count(*) FROM runs WHERE state = 'SUCCEEDED'"
-
-
-def sealed_after(stack, load, number, before):
-    """Seconds from the tick until each of its runs had the receipt of its end."""
-    while time.time() < load.tick(number + 1) - 1:
-        if query(stack, SEALED) >= before + load.count:
-            return time.time() - load.tick(number)
-        time.sleep(0.5)
-    return float("inf")
-
-
-def bare_launch_before(load, number):
-    """What the burst would take alone. Only a fifth of it fits in the idle time before a tick."""
-    sleep_until(load.tick(number) - 3)
-    began, sample = time.time(), max(load.count // 5, 1)
-    launch_at_once([*load.command[:-1], os.devnull], sample)
-    return (time.time() - began) * load.count / sample
 
 
 def main():
@@ -42,23 +22,20 @@ def main():
     parser.add_argument("--in-s3", action="store_true", help="read the script from S3")
     parser.add_argument("--metered", action="store_true", help="reserve and settle credits")
     parser.add_argument("--first-in", type=int, help="seconds until the first tick")
-    parser.add_argument("--bare", action="store_true", help="time a bare launch before each tick")
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         load = Load(Path(folder), asked.command, asked.schedules, asked.period)
         variant = {name: getattr(asked, name) for name in VARIANTS}
         with tickbook(load, **variant) as api:
             stack, sealed = api.stack, 0
-            timed = ["p50", "p99", *(["Bare launch"] if asked.bare else []), "All sealed"]
-            print("| Tick | Started |", " | ".join(timed), "| PSS, MiB | CPU seconds since |")
-            print("| ---: | ---: |" + " ---: |" * len(timed), "--- | --- |")
+            print("| Tick | Started | p50 | p99 | All sealed | PSS, MiB | CPU seconds since |")
+            print("| ---: | ---: | ---: | ---: | ---: | --- | --- |")
             spent = cpu_seconds(stack)
             for number in range(asked.ticks):
-                bare = [bare_launch_before(load, number)] if asked.bare else []
                 lags = load.wait_for(number) or [float("inf")]
                 sealing = sealed_after(stack, load, number, sealed)
                 sealed, before, spent = query(stack, SEALED), spent, cpu_seconds(stack)
-                times = [percentile(lags, 0.5), percentile(lags, 0.99), *bare, sealing]
+                times = [percentile(lags, 0.5), percentile(lags, 0.99), sealing]
                 cpu = {part: round(spent[part] - before[part], 1) for part in spent}
                 row = [number + 1, len(lags), *map(duration, times), memory_mib(stack), cpu]
                 print("|", " | ".join(map(str, row)), "|", flush=True)

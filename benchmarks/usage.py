@@ -1,5 +1,6 @@
-"""What a running stack uses."""
+"""What a running stack uses, and how far it has come."""
 
+import time
 from collections import Counter
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ import psutil
 
 from tests.support.servers import sql
 
+SEALED = "SELECT count(*) FROM runs WHERE state = 'SUCCEEDED'"
 _PARTS = ("postgres", "temporal", "worker", "api")
 
 
@@ -35,3 +37,12 @@ def cpu_seconds(stack):
 
 def query(stack, statement, *values):
     return sql(stack.database_url, statement, *values)[0][0]
+
+
+def sealed_after(stack, load, number, before):
+    """Seconds from the tick until each of its runs had the receipt of its end."""
+    while time.time() < load.tick(number + 1) - 1:
+        if query(stack, SEALED) >= before + load.count:
+            return time.time() - load.tick(number)
+        time.sleep(0.5)
+    return float("inf")
