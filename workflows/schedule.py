@@ -45,6 +45,7 @@ class ScheduleWorkflow:
         self._state: State | None = None
         self._news = False
         self._reluctance = _Reluctance.OTHERWISE
+        self._answered: set[str] = set()
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._submissions = Submissions(on_failed_start=self._take_note)
         self._rollover_events = self._slack_events = 0
@@ -83,6 +84,7 @@ class ScheduleWorkflow:
         if (behind or decision.events or decision.answers) and not await self._sign(decision):
             self._news = True
             return
+        self._answered.update(answer.command_id for answer in decision.answers)
         if decision.closings:
             await call_locally("withdraw_runs", decision.closings, int)
         self._submissions.follow(self._state, decision.submissions)
@@ -142,11 +144,16 @@ class ScheduleWorkflow:
 
     def _on_signal(self, *payloads: object) -> None:
         # One with a forged payload never gets here: it cannot be decoded, and is dropped.
-        if payloads:
-            self._take_note()
-            self._reluctance = min(self._reluctance, _Reluctance.AT_A_SIGNAL)
-        else:
+        if not payloads:
             workflow.logger.warning("dropped a signal that did not come through the API")
+            return
+        self._take_note()
+        if not (self._is_answered(payloads[0]) and workflow.patched("answered-signal")):
+            self._reluctance = min(self._reluctance, _Reluctance.AT_A_SIGNAL)
+
+    def _is_answered(self, news: object) -> bool:
+        """A turn may read a command before its signal comes. Its sender then waits no longer."""
+        return isinstance(news, dict) and news.get("id") in self._answered
 
     def _on_update(self, _signed: object) -> None:
         self._take_note()

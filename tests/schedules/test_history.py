@@ -8,6 +8,7 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateFai
 from temporalio.common import RawValue
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
+from tests.fixtures.histories import converter_of
 from tests.support import wait_for
 from tests.support.client import SELDOM
 from tests.support.histories import (
@@ -17,8 +18,6 @@ from tests.support.histories import (
     signed_events_in,
     updates_in,
 )
-from tickbook.temporal.client import data_converter
-from tickbook.vault import Vault
 from workflows.schedule import ScheduleWorkflow
 
 
@@ -54,10 +53,30 @@ async def test_the_histories_read_as_the_journal_and_replay(api, temporal):
     replayer = Replayer(
         workflows=[ScheduleWorkflow],
         workflow_runner=UnsandboxedWorkflowRunner(),
-        data_converter=data_converter(Vault(api.stack.home.secret_key_file.read_text().strip())),
+        data_converter=converter_of(api.stack.home.path),
     )
     for history in recorded:
         await replayer.replay_workflow(history)
+
+
+async def test_a_rollover_is_put_off_at_a_signal_whose_sender_has_its_answer(api, temporal):
+    schedule = api.create(**SELDOM)
+    api.pause(schedule)
+    pause = dict(signals_in((await histories(temporal, schedule))[0]))["pause"]
+    signing = converter_of(api.stack.home.path)
+    client = await Client.connect(api.stack.temporal_address, data_converter=signing)
+    handle = client.get_workflow_handle(f"schedule/{schedule}")
+
+    async def events_until_a_rollover(name, news):
+        run_id = (await handle.describe()).run_id
+        while (now := await handle.describe()).run_id == run_id:
+            if not now.raw_description.HasField("pending_workflow_task"):
+                await handle.signal(name, news)
+        return len((await histories(temporal, schedule))[-2].events)
+
+    answered = await events_until_a_rollover("pause", pause)
+    awaited = await events_until_a_rollover("pause", pause | {"id": "cmd_other"})
+    assert answered - awaited >= 15  # The slack is 25, and a turn takes up to 10.
 
 
 async def test_a_malformed_or_unsigned_message_changes_nothing_and_wedges_nothing(api, temporal):
