@@ -8,7 +8,7 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateFai
 from temporalio.common import RawValue
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
-from tests.fixtures.histories import converter_of
+from tests.fixtures.histories import converter_of, signing_client
 from tests.support import wait_for
 from tests.support.client import SELDOM
 from tests.support.histories import (
@@ -63,9 +63,7 @@ async def test_a_rollover_is_put_off_at_a_signal_whose_sender_has_its_answer(api
     schedule = api.create(**SELDOM)
     api.pause(schedule)
     pause = dict(signals_in((await histories(temporal, schedule))[0]))["pause"]
-    signing = converter_of(api.stack.home.path)
-    client = await Client.connect(api.stack.temporal_address, data_converter=signing)
-    handle = client.get_workflow_handle(f"schedule/{schedule}")
+    handle = (await signing_client(api.stack)).get_workflow_handle(f"schedule/{schedule}")
 
     async def events_until_a_rollover(name, news):
         run_id = (await handle.describe()).run_id
