@@ -16,10 +16,11 @@ from activities.compute import ComputeActivities
 from activities.journal import JournalActivities
 from activities.mail import MailActivities
 from tickbook import mail
+from tickbook.garbage import collect_garbage_seldom
 from tickbook.home import Home
 from tickbook.housekeeping import Housekeeping
 from tickbook.runner.runner import Runner
-from tickbook.service import Service, collect_garbage_seldom, open_service, run_service
+from tickbook.service import Service, open_service, run_service
 from tickbook.settings import Settings
 from tickbook.temporal import messages
 from tickbook.temporal.namespace import register_attributes, wait_for_temporal

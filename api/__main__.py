@@ -10,8 +10,9 @@ from api.dispatch import PATIENCE_SECONDS
 from api.first_owner import ensure_first_owner
 from api.session import Backend
 from tickbook.core.errors import Conflict
+from tickbook.garbage import collect_garbage_seldom
 from tickbook.home import Home
-from tickbook.service import collect_garbage_seldom, open_service, run_service
+from tickbook.service import open_service, run_service
 from tickbook.settings import Settings
 from tickbook.store.database import persistently
 from tickbook.temporal.client import connect

@@ -23,13 +23,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--schedules", type=int, default=10_000)
     parser.add_argument("--minutes", type=int, default=3)
+    parser.add_argument("--every", type=int, default=60, help="minutes; fewer see a round sooner")
     asked = parser.parse_args()
     quota = {"TICKBOOK_MAX_SCHEDULES": str(asked.schedules)}
     with tempfile.TemporaryDirectory() as folder, closing(Stack(folder, env=quota)) as stack:
         api, began = Api(stack.start()), time.monotonic()
-        body = {"interval": "1h", "definition": {"uri": api.script("true")}}
-        hour = datetime(2026, 1, 1, tzinfo=UTC)
-        phases = [hour + timedelta(hours=n / asked.schedules) for n in range(asked.schedules)]
+        body = {"interval": f"{asked.every}m", "definition": {"uri": api.script("true")}}
+        first, period = datetime(2026, 1, 1, tzinfo=UTC), timedelta(minutes=asked.every)
+        phases = [first + period * n / asked.schedules for n in range(asked.schedules)]
         apply(api, [{"name": f"s{n}", "start_at": str(p), **body} for n, p in enumerate(phases)])
         wait_for(lambda: time.sleep(1) or query(stack, UNANSWERED) == 0, 1800)
         print(f"Created in {time.monotonic() - began:.0f} s, with {memory_mib(stack)} MiB")

@@ -13,6 +13,7 @@ from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
+from tickbook.garbage import OldGarbage
 from tickbook.runner.runner import Runner
 from tickbook.service import Service
 from tickbook.store import (
@@ -54,6 +55,7 @@ class Housekeeping:
             (0.5, self._nudge_for_claims),
             (1, self._runner.sweep),
             (5, self._revive_workflows),
+            (10, OldGarbage(self._runner.is_near_a_launch).collect_if_grown),
             (30, self._nudge_overdue),
             (60, self._clear_out),
         ]

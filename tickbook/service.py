@@ -1,6 +1,5 @@
 """What the worker and the API both stand on."""
 
-import gc
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
@@ -48,12 +47,6 @@ async def open_service(home: Home, settings: Settings, pool_size: int) -> AsyncI
         yield Service(home, settings, vault, url, pool, keyring)
     finally:
         pool.terminate()
-
-
-def collect_garbage_seldom() -> None:
-    """A full collection stalls the event loop. What start-up made is never garbage anyway."""
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 50)
 
 
 def run_service(main: Callable[[Home, Settings], Coroutine[None, None, None]]) -> None:

@@ -28,11 +28,13 @@ class Execution:
         self.task: asyncio.Task[None]
         self.claiming = False
         """From asking for the launch to having made it. A worker that leaves waits this out."""
+        self.due: datetime | None = None
         self._slot: Slot | None = None
         self._following: Following | None = None
         self._reporting = False
 
     def begin(self, run: Attempt, fetched: Materials | None) -> None:
+        self.due = run.not_before
         self.task = asyncio.create_task(self._see_through(self._start(run, fetched)))
 
     def adopt(self, start: Start) -> None:

@@ -5,7 +5,7 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import structlog
@@ -34,6 +34,7 @@ from tickbook.temporal.signals import Signals
 _WATCH_SECONDS = 0.25
 _STOP_SECONDS = 12
 _FETCHED_KEPT_SECONDS = 1
+_AROUND_A_LAUNCH = timedelta(seconds=2)
 
 log = structlog.get_logger()
 
@@ -79,6 +80,11 @@ class Runner:
 
     def serves(self, run: Attempt) -> bool:
         return not self._leaving and run.job.region == self._context.service.settings.region
+
+    def is_near_a_launch(self) -> bool:
+        now = datetime.now(UTC)
+        dues = (each.due for each in self._executions.values() if each.due)
+        return any(abs(due - now) < _AROUND_A_LAUNCH for due in dues)
 
     async def hold(self, run: Attempt) -> bool:
         """Take a run on, to launch it at its time. False if it is not to be had here."""
