@@ -15,10 +15,10 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 from activities.compute import ComputeActivities
 from activities.journal import JournalActivities
 from activities.mail import MailActivities
-from tickbook import mail
-from tickbook.garbage import collect_garbage_seldom
 from tickbook.home import Home
-from tickbook.housekeeping import Housekeeping
+from tickbook.maintenance.chores import Housekeeping
+from tickbook.maintenance.garbage import collect_garbage_seldom
+from tickbook.notify import mail
 from tickbook.runner.runner import Runner
 from tickbook.service import Service, open_service, run_service
 from tickbook.settings import Settings

@@ -4,7 +4,7 @@ import aiosmtplib
 import structlog
 from temporalio import activity
 
-from tickbook import mail
+from tickbook.notify import mail
 from tickbook.service import Service
 from tickbook.store import outbox, receipts
 

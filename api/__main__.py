@@ -6,12 +6,12 @@ import structlog
 import uvicorn
 
 from api.app import create_app
-from api.dispatch import PATIENCE_SECONDS
+from api.dispatch import TIMEOUT_SECONDS
 from api.first_owner import ensure_first_owner
 from api.session import Backend
 from tickbook.core.errors import Conflict
-from tickbook.garbage import collect_garbage_seldom
 from tickbook.home import Home
+from tickbook.maintenance.garbage import collect_garbage_seldom
 from tickbook.service import open_service, run_service
 from tickbook.settings import Settings
 from tickbook.store.database import persistently
@@ -37,7 +37,7 @@ async def serve(home: Home, settings: Settings) -> None:
             ws="none",
             server_header=False,
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=PATIENCE_SECONDS + 1,
+            timeout_graceful_shutdown=TIMEOUT_SECONDS + 1,
         )
         with _listen(settings) as listener:
             collect_garbage_seldom()

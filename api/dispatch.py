@@ -11,12 +11,12 @@ from api.models.replies import CommandStatus
 from api.session import Session
 from tickbook.core.commands import Answer, Command, Order
 from tickbook.core.errors import Conflict
-from tickbook.ids import is_direct
 from tickbook.store import commands, schedules
 from tickbook.store.database import UNAVAILABLE, Connection
+from tickbook.store.ids import is_direct
 from tickbook.temporal.signals import send_all
 
-PATIENCE_SECONDS = 4
+TIMEOUT_SECONDS = 4
 
 
 class Sent(BaseModel):
@@ -61,10 +61,10 @@ async def confirm(session: Session, *sent: Sent) -> CommandStatus:
 
 async def announce(session: Session, sent: Sequence[Sent]) -> bool:
     """Signal the commands, and say whether all were answered in time."""
-    deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.004
+    deadline, pause = time.monotonic() + TIMEOUT_SECONDS, 0.004
     signals = session.backend.signals
     with suppress(TimeoutError):  # Of thousands, the workers signal those that are left.
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             await send_all(signals.command(each.schedule_id, each.command) for each in sent)
     ids = [each.command.id for each in sent]
     try:

@@ -13,9 +13,9 @@ from api.session import Session
 from tickbook.core import commands as c
 from tickbook.core.errors import Conflict, Forbidden, TickbookError
 from tickbook.core.recipe import STORE_SCHEME
-from tickbook.ids import new_journal_id
 from tickbook.store import identities, schedules
 from tickbook.store.database import Connection
+from tickbook.store.ids import new_journal_id
 
 Spec = TypeVar("Spec", bound=BaseModel)
 

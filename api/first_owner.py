@@ -26,6 +26,6 @@ async def ensure_first_owner(service: Service) -> None:
                 access_key_id=settings.s3_access_key_id,
                 secret_access_key=settings.s3_secret_access_key.get_secret_value(),
             )
-            held = identities.unseal(service.vault, owner["id"], owner)
+            held = identities.secrets_of(service.vault, owner["id"], owner)
             updated = held.model_copy(update={"storage": storage})
             await identities.set_secrets(connection, service.vault, owner["id"], updated)

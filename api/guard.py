@@ -9,7 +9,7 @@ from api.problems import problem, refusal
 from tickbook.core import limits
 from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.limits import MIB, size_in_words
-from tickbook.modules import MODULE_BYTES
+from tickbook.sources.modules import MODULE_BYTES
 
 JSON_BYTES = 8 * MIB
 """Room for the largest input and args, even with every character escaped."""

@@ -11,12 +11,12 @@ from api import metrics
 from api.session import Backend
 from tickbook.store import runners
 from tickbook.store.database import UNAVAILABLE
-from tickbook.store.patience import within
+from tickbook.store.timeouts import within
 
 router = APIRouter(tags=["health"])
 router.include_router(metrics.router)
 
-_PATIENCE_SECONDS = 2
+_TIMEOUT_SECONDS = 2
 
 
 class Health(BaseModel):
@@ -37,12 +37,12 @@ async def get_health(request: Request, response: Response) -> Health:
 
 async def _count_workers(backend: Backend) -> int | None:
     with suppress(*UNAVAILABLE):  # A timeout is one of them.
-        return len(await within(_PATIENCE_SECONDS, runners.alive(backend.service.pool)))
+        return len(await within(_TIMEOUT_SECONDS, runners.alive(backend.service.pool)))
     return None
 
 
 async def _temporal_answers(backend: Backend) -> bool:
     with suppress(RPCError, RuntimeError, TimeoutError):
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             return await backend.temporal.service_client.check_health()
     return False

@@ -13,11 +13,11 @@ from api.session import Backend
 from tickbook.core.errors import Unauthenticated
 from tickbook.store import health, identities, metrics, runners
 from tickbook.store.database import Connection, Pool, Row, snapshot
-from tickbook.store.patience import within
+from tickbook.store.timeouts import within
 
 router = APIRouter()
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _STATES = ("ACTIVE", "PAUSED", "AUTO_DISABLED")
 _TOTALS = {
     "holes": ("holes", "Journal entries that need recovery."),
@@ -54,7 +54,7 @@ async def get_metrics(
     """Totals that name nothing; with an API key, also each schedule of its organization."""
     backend: Backend = request.app.state.backend
     token = bearer.credentials if bearer else None
-    scrape = await within(_PATIENCE_SECONDS, _scrape(backend.service.pool, token))
+    scrape = await within(_TIMEOUT_SECONDS, _scrape(backend.service.pool, token))
     return Response(generate_latest(scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

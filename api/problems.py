@@ -21,7 +21,7 @@ _STATUS: dict[type[Exception], int] = {
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
-    errors.Stale: 412,
+    errors.PreconditionFailed: 412,
     errors.TooLarge: 413,
 }
 _MOST_FAULTS = 10

@@ -17,17 +17,17 @@ from api.models.specs import (
     WorkflowSpec,
 )
 from api.session import Session
-from tickbook.core import manifest
-from tickbook.core.cron import parse_cron
 from tickbook.core.errors import Conflict, Forbidden, Invalid
 from tickbook.core.position import first_watermark
 from tickbook.core.quoting import brief
 from tickbook.core.recipe import Recipe, Script
 from tickbook.core.schemas import check_against
 from tickbook.core.terms import Job, Policy, PositionChange, Terms
-from tickbook.core.timing import Timing, parse_timing, shortest_gap_seconds
+from tickbook.core.timing.cron import parse_cron
+from tickbook.core.timing.ticks import Timing, parse_timing, shortest_gap_seconds
 from tickbook.core.values import iso
 from tickbook.settings import DEFAULT_RUNTIME, HOME_REGION
+from tickbook.sources import manifest
 from tickbook.store import catalog, identities
 from tickbook.store.database import Connection, now
 from tickbook.store.schedules import Saved
@@ -39,7 +39,7 @@ DEFAULT_TIMEOUT_SECONDS = 3600
 class ResolvedWork:
     job: Job
     uses: list[str]
-    command: manifest.Command | None
+    command: manifest.ModuleCommand | None
 
 
 def timing_of(spec: TimingSpec, min_interval_seconds: int) -> Timing:
@@ -123,7 +123,7 @@ class Resolver:
         uses += [f"command:{command.id}"] if command else []
         return ResolvedWork(job, uses, command)
 
-    async def check(self, inputs: Inputs) -> manifest.Command | None:
+    async def check(self, inputs: Inputs) -> manifest.ModuleCommand | None:
         """Check what holds of a saved workflow too, and give the definition's command."""
         runtimes, definition = self.session.settings.runtimes, inputs.definition
         if inputs.runtime is not None and inputs.runtime not in runtimes:
@@ -148,7 +148,7 @@ class Resolver:
         return timing_of(spec, self.session.settings.min_interval)
 
     def _check_schedulable(
-        self, command: manifest.Command, spec: ScheduleSpec, timing: Timing, policy: Policy
+        self, command: manifest.ModuleCommand, spec: ScheduleSpec, timing: Timing, policy: Policy
     ) -> None:
         bounds = command.schedulable
         if bounds is None:
@@ -184,7 +184,7 @@ class Resolver:
 
     async def _position(
         self,
-        command: manifest.Command | None,
+        command: manifest.ModuleCommand | None,
         spec: ScheduleSpec,
         before: Saved | None,
         choice: PositionChoice | None,
@@ -245,7 +245,7 @@ def _recipe(inputs: Inputs) -> Recipe:
     )
 
 
-def _timeout(inputs: Inputs, command: manifest.Command | None) -> int:
+def _timeout(inputs: Inputs, command: manifest.ModuleCommand | None) -> int:
     minutes = command and command.schedulable and command.schedulable.max_runtime_minutes
     if not (command and minutes):
         return inputs.timeout_seconds or DEFAULT_TIMEOUT_SECONDS

@@ -10,7 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import TypeAdapter
 from temporalio.client import Client
 
-from tickbook.core.errors import Forbidden, Invalid, NotFound, Stale, Unauthenticated
+from tickbook.core.errors import Forbidden, Invalid, NotFound, PreconditionFailed, Unauthenticated
 from tickbook.core.quoting import brief
 from tickbook.service import Service
 from tickbook.settings import Settings
@@ -96,9 +96,9 @@ class Session:
         digest, shape = hashlib.sha256(asked).digest(), TypeAdapter(result)
         async with transaction(self.pool) as connection:
             if earlier := await idempotency.begin(connection, self.org_id, caller.id, key, digest):
-                return shape.validate_json(vault.unseal(earlier, caller.id))
+                return shape.validate_json(vault.decrypt(earlier, caller.id))
             outcome = await change(connection)
-            sealed = vault.seal(shape.dump_json(outcome), caller.id)  # It may hold a new token.
+            sealed = vault.encrypt(shape.dump_json(outcome), caller.id)  # It may hold a new token.
             await idempotency.finish(connection, caller.id, key, sealed)
             return outcome
 
@@ -114,7 +114,9 @@ class Session:
 def check_version(if_match: str | None, version: int) -> None:
     tags = {tag.strip().removeprefix("W/").strip('"') for tag in (if_match or "*").split(",")}
     if not tags & {"*", str(version)}:
-        raise Stale(f"it has been edited since: its version is now {version}", field="If-Match")
+        raise PreconditionFailed(
+            f"it has been edited since: its version is now {version}", field="If-Match"
+        )
 
 
 _bearer = HTTPBearer(auto_error=False)

@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 from api.models import replies
 from api.session import Session
+from tickbook.core.entries import entry_id
 from tickbook.core.events import AttemptEnded, AttemptOpened
-from tickbook.core.journal import entry_id
-from tickbook.core.preview import describe
 from tickbook.core.runs import Attempt, Start
+from tickbook.core.timing.preview import describe
 from tickbook.core.values import iso
 from tickbook.settings import DEFAULT_RUNTIME
 from tickbook.store import schedules

@@ -15,8 +15,8 @@ from benchmarks.probe import sleep_until
 from tests.support import Stack
 from tests.support.client import Api
 from tests.support.s3 import S3
-from tickbook.cores import CORES
 from tickbook.home import Home
+from tickbook.stack.cpus import CPU_COUNT
 from tickbook.stack.postgres import postgres_only
 from tickbook.stack.processes import Processes
 from tickbook.stack.supervisor import Supervisor
@@ -137,7 +137,7 @@ async def _temporal(home):
     async with processes.in_charge():
         server = Temporal(processes, 0)
         server._settings["dynamic_config"]["worker.schedulerNamespaceStartWorkflowRPS"] = 20_000
-        server._settings["environment"]["GOMAXPROCS"] = str(CORES)
+        server._settings["environment"]["GOMAXPROCS"] = str(CPU_COUNT)
         async with Supervisor(processes).running(server.part):
             await server.configured.wait()
             yield server.address

@@ -15,12 +15,12 @@ from tickbook.core.recipe import Recipe, Script
 from tickbook.core.runs import Attempt, Outcome
 from tickbook.core.state import State
 from tickbook.core.terms import Job, Terms
-from tickbook.core.timing import parse_timing
+from tickbook.core.timing.ticks import parse_timing
 from tickbook.core.values import UNIX_EPOCH, Window, iso
-from tickbook.ids import new_journal_id
 from tickbook.receipts.payloads import Receipt
 from tickbook.store import catalog, identities, schedules
 from tickbook.store.database import Connection, Row
+from tickbook.store.ids import new_journal_id
 
 MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
 MINUTES_IN_A_YEAR = 365 * DAY // MINUTE

@@ -14,7 +14,7 @@ from tickbook.logs import configure_logs
 from tickbook.settings import Settings, load_settings
 from tickbook.store.database import Pool, create_pool, migrate, persistently
 from tickbook.store.keyring import Keyring
-from tickbook.vault import Vault
+from tickbook.store.vault import Vault
 
 CONFIGURATION_ERROR = 78
 """The exit status that tells a supervisor not to try again."""

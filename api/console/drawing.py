@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 
 from api.console import wording
 from api.models.replies import Coverage, Run, Segment
-from tickbook import amounts
+from tickbook.core import amounts
+from tickbook.core.timing.zones import DAY
 from tickbook.core.values import SECOND
-from tickbook.core.zones import DAY
 
 _MOST_LABELS = 8
 _STEPS = [

@@ -22,11 +22,11 @@ from api.models.specs import NewSchedule, ScheduleEdit, ScheduleSpec, TimingSpec
 from api.problems import fault_in
 from api.resolving import timing_of
 from api.v1 import identities, modules, schedules, scripts, workflows
-from tickbook.core import preview, zones
-from tickbook.core.errors import Invalid, Stale, TickbookError
+from tickbook.core.errors import Invalid, PreconditionFailed, TickbookError
 from tickbook.core.limits import MIB
 from tickbook.core.recipe import STORE_SCHEME
 from tickbook.core.terms import Policy
+from tickbook.core.timing import preview, zones
 from tickbook.store.schedules import Schedule
 
 router = console_router()
@@ -145,7 +145,9 @@ async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> R
 
 def _patch(visit: Visit, form: Form, found: Schedule, uploaded: str | None) -> ScheduleEdit:
     if form.number("version") != found.row["version"]:
-        raise Stale("the schedule was edited after you opened this page; reload to see that edit")
+        raise PreconditionFailed(
+            "the schedule was edited after you opened this page; reload to see that edit"
+        )
     clock = Clock(zones.zone(form["viewer_zone"]), visit.clock.now)
     changes = changes_in(form, uploaded, fields_of(spec_of(found), clock))
     if changes.keys() & {"definition", "workflow"}:

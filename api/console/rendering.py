@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from api.console import wording
-from tickbook import amounts
+from tickbook.core import amounts
 
 ASSETS = {file.name: file.read_bytes() for file in (files("api.console") / "static").iterdir()}
 

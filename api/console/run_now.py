@@ -8,8 +8,8 @@ from api.console.visit import Done
 from api.dispatch import refuse_archived
 from api.models.specs import Bounds
 from api.v1 import recovery
+from tickbook.core.timing.zones import DAY
 from tickbook.core.values import Window, floor_second
-from tickbook.core.zones import DAY
 from tickbook.store import entries
 
 router = console_router()

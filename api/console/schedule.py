@@ -15,7 +15,7 @@ from api.paging import Cursor
 from api.session import Session
 from api.v1 import journal, receipts, recovery, schedules
 from api.v1.runs import list_runs
-from tickbook.amounts import counted
+from tickbook.core.amounts import counted
 from tickbook.core.values import Window, ceil_second
 from tickbook.store import entries, health, runs
 from tickbook.store.schedules import Schedule

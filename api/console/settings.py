@@ -7,8 +7,8 @@ from api.console.spec_form import read_json
 from api.console.visit import Done
 from api.console.wording import read_credits
 from api.v1 import credits, identities, members
-from tickbook.amounts import credits as in_credits
-from tickbook.core import zones
+from tickbook.core.amounts import credits as in_credits
+from tickbook.core.timing import zones
 from tickbook.store import viewers
 
 router = console_router()

@@ -9,8 +9,8 @@ from api.console.timing_form import read_timing, timing_fields
 from api.console.visit import Fields, Form
 from api.console.wording import Clock, read_credits
 from api.models.specs import Definition, ScheduleSpec
-from tickbook.amounts import credits
 from tickbook.core import limits
+from tickbook.core.amounts import credits
 from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.terms import Policy
 

@@ -13,9 +13,9 @@ from starlette.datastructures import FormData, UploadFile
 from api.console.rendering import render
 from api.console.wording import Clock
 from api.session import Session
-from tickbook.core import zones
 from tickbook.core.errors import Invalid
 from tickbook.core.quoting import brief
+from tickbook.core.timing import zones
 
 Fields = dict[str, str | list[str]]
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from tickbook.amounts import MICROS_PER_CREDIT
+from tickbook.core.amounts import MICROS_PER_CREDIT
 from tickbook.core.errors import Invalid
 from tickbook.core.quoting import brief
 

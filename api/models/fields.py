@@ -23,7 +23,7 @@ from tickbook.core import limits
 from tickbook.core.quoting import brief
 from tickbook.core.recipe import SCRIPT_ENDINGS
 from tickbook.core.timestamps import read_timestamp
-from tickbook.core.zones import YEARS
+from tickbook.core.timing.zones import YEARS
 
 _S3_URI = re.compile(r"s3://[A-Za-z0-9][A-Za-z0-9._-]{1,254}/(.+)", re.DOTALL)
 _ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/^_`{|}~=-]{1,64}@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")

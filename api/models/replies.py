@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from tickbook.core.commands import Refusal
-from tickbook.core.journal import EntryKind, EntryState
+from tickbook.core.entries import EntryKind, EntryState
 from tickbook.core.runs import Cause, IncrementalBlock, RunState, Trigger
 from tickbook.core.state import Status
 from tickbook.core.terms import CatchUp

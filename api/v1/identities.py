@@ -126,7 +126,7 @@ async def disable_identity(session: Authenticated, identity: str) -> Identity:
 
 async def _update(session: Session, connection: Connection, row: Row, given: Holdings) -> Identity:
     vault = session.service.vault
-    held = identities.unseal(vault, row["id"], row)
+    held = identities.secrets_of(vault, row["id"], row)
     storage, connections = held.storage, held.connections | (given.connections or {})
     if "storage" in given.model_fields_set:
         storage = Storage(**given.storage.model_dump()) if given.storage else Storage()
@@ -147,7 +147,7 @@ async def _find(session: Session, sql: Sql, identity: str) -> Row:
 
 
 def _shown(session: Session, row: Row) -> Identity:
-    held = identities.unseal(session.service.vault, row["id"], row)
+    held = identities.secrets_of(session.service.vault, row["id"], row)
     storage = held.storage
     return Identity(
         **row,

@@ -11,8 +11,8 @@ from api.models import replies
 from api.models.fields import Instant
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_of, place_in
 from api.session import Authenticated, Session
+from tickbook.core.entries import EntryKind, EntryState
 from tickbook.core.errors import Invalid
-from tickbook.core.journal import EntryKind, EntryState
 from tickbook.core.values import SECOND, Window, ceil_second, floor_second
 from tickbook.store import entries, schedules
 

@@ -14,10 +14,10 @@ from api.models.specs import PositionChoice
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_from_all
 from api.session import Authenticated, Session
 from api.v1.scripts import FILE_BODY
-from tickbook import modules
 from tickbook.core.errors import Conflict, NotFound
-from tickbook.core.manifest import Manifest
 from tickbook.core.quoting import brief
+from tickbook.sources import modules
+from tickbook.sources.manifest import Manifest
 from tickbook.store import catalog, schedules
 from tickbook.store.database import Connection, Row, Sql, transaction
 

@@ -12,9 +12,9 @@ from api.session import Authenticated, Session
 from api.v1.runs import get_run, window_of
 from tickbook.core import commands as c
 from tickbook.core.cost import Allowance
+from tickbook.core.entries import entry_start
 from tickbook.core.errors import Conflict, Invalid, NotFound
 from tickbook.core.history import cut_into_windows, history_end
-from tickbook.core.journal import entry_start
 from tickbook.core.quoting import brief
 from tickbook.core.state import State
 from tickbook.core.terms import PositionChange

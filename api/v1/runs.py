@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
 from api import views
-from api.dispatch import PATIENCE_SECONDS, Sent, confirm, enqueue
+from api.dispatch import TIMEOUT_SECONDS, Sent, confirm, enqueue
 from api.models import replies
 from api.models.specs import DirectRun
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Number, Page, page_of, place_in
@@ -23,9 +23,9 @@ from tickbook.core.quoting import brief
 from tickbook.core.runs import RunState, Trigger
 from tickbook.core.terms import Terms
 from tickbook.core.values import Window, floor_second
-from tickbook.ids import new_journal_id
 from tickbook.store import claims, run_files, runs, schedules
 from tickbook.store.database import Connection, Row
+from tickbook.store.ids import new_journal_id
 
 router = APIRouter(tags=["runs"])
 
@@ -99,7 +99,7 @@ async def cancel_run(session: Authenticated, run: str) -> replies.Run:
     row = await find_run(session, run)
     if row["state"] not in (None, "CANCELLED"):
         raise Conflict(f"the run has already ended as {row['state']}", code="run_ended")
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     if row["state"] is None:
         await claims.cancel(session.pool, run, session.caller.name)
         await session.backend.signals.nudge(row["schedule_id"], f"{run} was cancelled")

@@ -14,9 +14,9 @@ from api.paging import DEFAULT_LIMIT, Cursor, Limit, Number, Page, page_of, plac
 from api.resolving import timing_of
 from api.session import Authenticated, Session, check_version
 from tickbook.core import commands as c
-from tickbook.core import preview
 from tickbook.core.errors import Invalid, TickbookError
 from tickbook.core.state import Status
+from tickbook.core.timing import preview
 from tickbook.store import schedules
 from tickbook.store.database import Connection, now, rehearsal
 

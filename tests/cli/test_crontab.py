@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tickbook.crontab import read_crontab
+from tickbook.cli.crontab import read_crontab
 
 CRONTAB = """\
 # m h dom mon dow command

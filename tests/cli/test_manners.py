@@ -75,13 +75,13 @@ def test_a_queued_command_is_waited_for_and_then_explained(new_stack, monkeypatc
 
     def give_up_once_and_then_wake_the_worker(command):
         with monkeypatch.context() as patch, pytest.raises(StillQueued, match="no need to repeat"):
-            patch.setattr("tickbook.cli.client._QUEUED_PATIENCE_SECONDS", 0)
+            patch.setattr("tickbook.cli.client._QUEUED_TIMEOUT_SECONDS", 0)
             wait_for_answer(command)
         os.kill(stack.pid("worker"), signal.SIGCONT)
         return wait_for_answer(command)
 
     monkeypatch.setattr(client, "_when_done", give_up_once_and_then_wake_the_worker)
-    monkeypatch.setattr("tickbook.cli.client._QUEUED_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("tickbook.cli.client._QUEUED_TIMEOUT_SECONDS", 60)
     with frozen(stack.pid("worker")):
         assert client.post(f"/schedules/{schedule}/pause")["state"] == "PAUSED"
 

@@ -5,8 +5,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.programs import chromium
 
-PATIENCE_MS = 30_000
-expect.set_options(timeout=PATIENCE_MS)
+TIMEOUT_MS = 30_000
+expect.set_options(timeout=TIMEOUT_MS)
 
 
 @pytest.fixture(scope="module")  # Playwright holds the thread's event loop, which others need.
@@ -31,7 +31,7 @@ def open_console(browser, stack):
         def signed_in(who, zone="UTC"):
             context = browser.new_context(base_url=stack.url, timezone_id=zone)
             page = cleanup.enter_context(context).new_page()
-            page.set_default_timeout(PATIENCE_MS)
+            page.set_default_timeout(TIMEOUT_MS)
             page.on("dialog", lambda dialog: dialog.accept())
             page.on("pageerror", lambda error: faults.append(error))
             page.on("console", note_blocked)

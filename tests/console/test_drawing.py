@@ -4,7 +4,7 @@ import pytest
 
 from api.console.drawing import timeline
 from api.models.replies import Coverage, Entry, Segment
-from tickbook.core.zones import zone
+from tickbook.core.timing.zones import zone
 
 START = datetime(2026, 3, 28, 12, tzinfo=UTC)
 HOUR = timedelta(hours=1)

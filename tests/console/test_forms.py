@@ -7,9 +7,9 @@ from api.console.timing_form import read_timing, timing_fields
 from api.console.visit import Form
 from api.console.wording import Clock, length_of_time, read_credits
 from api.models.specs import TimingSpec
-from tickbook.amounts import credits
+from tickbook.core.amounts import credits
 from tickbook.core.errors import Invalid
-from tickbook.core.zones import read_local_time, zone
+from tickbook.core.timing.zones import read_local_time, zone
 
 CLOCK = Clock(zone("America/New_York"), datetime(2026, 6, 1, tzinfo=UTC))
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tickbook.core.errors import Invalid
-from tickbook.core.manifest import Command, check_input, read_manifest
 from tickbook.core.schemas import check_against, check_schema
+from tickbook.sources.manifest import ModuleCommand, check_input, read_manifest
 
 HANDLER = b"def shop_new_orders(inputs, context): ..."
 ABSENT = object()
@@ -45,7 +45,7 @@ def command(changes=None, handler=HANDLER):
 
 def test_defaults_are_filled_in_and_survive_storage():
     read = command()
-    assert read == Command.model_validate_json(read.model_dump_json())
+    assert read == ModuleCommand.model_validate_json(read.model_dump_json())
     assert (read.function, read.schedulable.concurrency) == ("shop_new_orders", "skip")
     assert (read.incremental.initial, read.incremental.seen_window_seconds) == ("today", 604800)
     assert read.incremental.lookback_seconds == 300

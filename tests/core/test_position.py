@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.world import at
-from tickbook.core.manifest import Incremental
+from tickbook.core.incremental import Incremental
 from tickbook.core.position import (
     Held,
     advance,

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tickbook.core.errors import Invalid
-from tickbook.core.preview import describe, preview
-from tickbook.core.timing import parse_timing
+from tickbook.core.timing.preview import describe, preview
+from tickbook.core.timing.ticks import parse_timing
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 

@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 
 from tickbook.core.errors import Invalid
-from tickbook.core.timing import (
+from tickbook.core.timing.ticks import (
     Timing,
     first_tick,
     parse_timing,

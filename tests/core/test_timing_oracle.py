@@ -7,7 +7,8 @@ from random import Random
 
 import pytest
 
-from tickbook.core.timing import parse_timing, ticks_after, zone
+from tickbook.core.timing.ticks import parse_timing, ticks_after
+from tickbook.core.timing.zones import zone
 
 ODD_YEARS = [
     ("Australia/Lord_Howe", 2019),  # by half an hour

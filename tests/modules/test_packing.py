@@ -7,8 +7,8 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile
 import pytest
 
 import tickbook.demo
-from tickbook import modules
 from tickbook.core.errors import Invalid, TooLarge
+from tickbook.sources import modules
 
 EXAMPLE = Path(tickbook.demo.__file__).parent / "helpdesk"
 

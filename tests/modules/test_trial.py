@@ -15,7 +15,7 @@ import pytest
 from tests.support.manual import ROOT
 from tickbook.core.errors import NotFound
 from tickbook.demo import deliver_to_sqlite, helpdesk_api
-from tickbook.trial import try_command
+from tickbook.sources.trial import try_command
 
 EXAMPLE = Path(helpdesk_api.__file__).parent / "helpdesk"
 TEN = datetime(2026, 1, 1, 10, tzinfo=UTC)

@@ -13,8 +13,8 @@ from tests.support import wait_for
 from tests.support.client import Api, unique
 from tests.support.cluster import launch
 from tests.support.servers import sql, temporal
+from tickbook.executors.local.keeper import end_keeper
 from tickbook.home import Home
-from tickbook.runner.keeper import end_keeper
 from tickbook.stack import postgres
 from tickbook.stack.network import LOOPBACK, free_port
 

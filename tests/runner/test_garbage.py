@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from tickbook.garbage import OldGarbage
+from tickbook.maintenance.garbage import OldGarbage
 
 
 class Cycle:

@@ -14,8 +14,8 @@ import pytest
 
 from tickbook.core import limits
 from tickbook.core.errors import TickbookError
-from tickbook.runner.keeper import Keeper, Launch, client, end_keeper, tree
-from tickbook.runner.sandbox import Sandbox
+from tickbook.executors.local.keeper import Keeper, Launch, client, end_keeper, tree
+from tickbook.executors.local.sandbox import Sandbox
 from tickbook.stack.tools import bubblewrap
 
 pytestmark = pytest.mark.timeout(60)
@@ -53,7 +53,7 @@ class Scene:
         return matching(lambda process: process.environ().get("SCENE") == self.env["SCENE"])
 
     def daemons(self):
-        wanted = {"tickbook.runner.keeper.daemon", str(self.folder)}
+        wanted = {"tickbook.executors.local.keeper.daemon", str(self.folder)}
         return matching(lambda process: wanted <= set(process.cmdline()))
 
 
@@ -238,7 +238,7 @@ async def test_a_killed_worker_leaves_released_scripts_running_and_drops_the_res
     released = scene.launch("echo up; until [ -e go ]; do sleep 0.02; done; echo done")
     worker = f"""
 import asyncio, os, pathlib, signal
-from tickbook.runner.keeper import Keeper, Launch
+from tickbook.executors.local.keeper import Keeper, Launch
 async def main():
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     keeper = await Keeper.attach(pathlib.Path({str(scene.folder)!r}))

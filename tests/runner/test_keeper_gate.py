@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tickbook.runner.keeper import Launch, gate
+from tickbook.executors.local.keeper import Launch, gate
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tickbook.runner.sandbox import Sandbox
+from tickbook.executors.local.sandbox import Sandbox
 from tickbook.stack.tools import bubblewrap
 
 

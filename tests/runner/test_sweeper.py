@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from tickbook.runner import sweeper as sweeping
-from tickbook.runner.sweeper import Sweeper
+from tickbook.executors.local import sweeper as sweeping
+from tickbook.executors.local.sweeper import Sweeper
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tickbook.executors.local.keeper import end_keeper
 from tickbook.home import Home
-from tickbook.runner.keeper import end_keeper
 
 
 def launch(module, home, env, log=None):

@@ -7,8 +7,8 @@ import asyncpg
 
 from tests.support.client import unique
 from tickbook.core.commands import Create
-from tickbook.ids import new_journal_id
 from tickbook.store import commands, schedules
+from tickbook.store.ids import new_journal_id
 
 
 async def after_an_outage(api, uri, *, minutes):

@@ -16,8 +16,8 @@ import psutil
 
 from tests.support.waiting import wait_for
 from tickbook.core.errors import Conflict
+from tickbook.executors.local.keeper import end_keeper
 from tickbook.home import Home
-from tickbook.runner.keeper import end_keeper
 from tickbook.stack.processes import Processes
 
 TICKBOOK = [sys.executable, "-m", "tickbook"]

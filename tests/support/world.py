@@ -11,20 +11,20 @@ from itertools import islice
 from tickbook.core import commands as c
 from tickbook.core import events as e
 from tickbook.core.audit import Audit
+from tickbook.core.entries import entries_of
 from tickbook.core.facts import COMMANDS_PER_TURN, Facts, Target, ticks_to_weigh
 from tickbook.core.history import cut_into_windows
-from tickbook.core.journal import entries_of
 from tickbook.core.leads import usual_lead
-from tickbook.core.notices import notice_of
 from tickbook.core.rules import decide
-from tickbook.core.rules.ending import start_deadline
-from tickbook.core.rules.mending import RETRIES_AT_ONCE, mends_itself
+from tickbook.core.rules.outcomes import start_deadline
+from tickbook.core.rules.recovery import RETRIES_AT_ONCE, recovers_itself
 from tickbook.core.rules.turn import GRACE
 from tickbook.core.runs import Claim, Outcome, Report, never_started
 from tickbook.core.state import State
 from tickbook.core.terms import Job, Policy, Terms
-from tickbook.core.timing import parse_timing
+from tickbook.core.timing.ticks import parse_timing
 from tickbook.core.values import SECOND, Window
+from tickbook.notify.notices import notice_of
 
 JOB = Job(
     script="store://job.py", recipe_sha256="0", run_as="me", region="local", timeout_seconds=3600
@@ -219,13 +219,13 @@ class World:
 
     def _mendable(self, state):
         policy, backfill, found = state.terms.policy, state.running_backfill, {}
-        if not (backfill or mends_itself(state)):
+        if not (backfill or recovers_itself(state)):
             return found
         holes = sorted(self.holes.values(), key=lambda row: row.window.start)
-        if mends_itself(state) and policy.retries:
+        if recovers_itself(state) and policy.retries:
             due = sorted((row for row in holes if row.retry_at), key=lambda row: row.retry_at)
             found["retries"] = [row.target() for row in due[:RETRIES_AT_ONCE]]
-        if mends_itself(state) and policy.auto_recover:
+        if recovers_itself(state) and policy.auto_recover:
             found["holes"] = [row.target() for row in holes if not row.attempts][:1]
         if backfill:
             history = cut_into_windows(state, backfill.cursor, backfill.history_end)

@@ -11,7 +11,7 @@ from tests.support.client import A_DAY, SELDOM, moment
 from tests.support.cluster import Worker
 from tests.support.team import SLOTS
 from tests.team.samples import until
-from tickbook.runner.environments import declared_requirements
+from tickbook.executors.local.environments import declared_requirements
 from tickbook.runner.failure import StartFailure
 
 JAVA = """

@@ -3,8 +3,8 @@
 import pytest
 
 from tickbook.core.identity import Storage
-from tickbook.runner import scripts
 from tickbook.runner.failure import StartFailure
+from tickbook.sources import scripts
 
 
 @pytest.fixture

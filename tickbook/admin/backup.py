@@ -15,7 +15,7 @@ from tickbook.settings import load_settings
 from tickbook.stack import postgres, tools
 from tickbook.store import health, restoring
 from tickbook.store.keyring import Keyring
-from tickbook.vault import Vault
+from tickbook.store.vault import Vault
 
 
 async def back_up(home: Home, path: Path, *, overwrite: bool) -> datetime:

@@ -8,21 +8,21 @@ from datetime import UTC, datetime
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.service import RPCError, RPCStatusCode
 
-from tickbook import mail
 from tickbook.admin import access, machine
 from tickbook.admin.findings import Finding, counted, fault, ok, warning
 from tickbook.core.errors import TickbookError
 from tickbook.core.rules.turn import GRACE
 from tickbook.home import Home
+from tickbook.notify import mail
 from tickbook.settings import Settings, load_settings
 from tickbook.store import health, runners
 from tickbook.store.database import Pool, now
 from tickbook.store.keyring import Keyring
-from tickbook.store.patience import within
+from tickbook.store.timeouts import within
+from tickbook.store.vault import Vault
 from tickbook.temporal.client import connect
-from tickbook.vault import Vault
 
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _NOTICEABLE_SKEW_SECONDS = 0.25
 _NAMED_SCHEDULES = 5
 _START = "start it with `tickbook up`"
@@ -61,7 +61,7 @@ async def _check_database(home: Home, settings: Settings) -> list[Finding]:
                 findings.append(finding)
 
     try:
-        await within(_PATIENCE_SECONDS, look(settings.database_url.get_secret_value()))
+        await within(_TIMEOUT_SECONDS, look(settings.database_url.get_secret_value()))
     except (TickbookError, *access.DATABASE_ERRORS) as error:
         remedy = (
             "check the server, and the address, password and sslmode in TICKBOOK_DATABASE_URL"
@@ -156,7 +156,7 @@ async def _check_temporal(home: Home, settings: Settings) -> Finding:
         if not access.names_temporal(settings):
             remedy = f"set TEMPORAL_ADDRESS, or {_START}"
             return fault("temporal", "no server is named, and no embedded one is running", remedy)
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             # No payload is sent, so any key will do, and a missing one is not reported twice.
             client = await connect(settings, Vault(secrets.token_hex(32)), lazy=False)
             request = DescribeNamespaceRequest(namespace=client.namespace)

@@ -5,8 +5,8 @@ import shutil
 
 from tickbook.admin.findings import Finding, fault, ok, warning
 from tickbook.core.limits import MIB
+from tickbook.executors.local.sandbox import Sandbox
 from tickbook.home import Home
-from tickbook.runner.sandbox import Sandbox
 from tickbook.settings import Settings
 from tickbook.stack import tools
 

@@ -16,9 +16,9 @@ from tickbook.settings import load_settings
 from tickbook.store import health, identities, receipts
 from tickbook.store.database import Pool, transaction
 from tickbook.store.keyring import Keyring
+from tickbook.store.vault import Vault
 from tickbook.temporal.client import connect
 from tickbook.temporal.signals import Signals
-from tickbook.vault import Vault
 
 
 @dataclass

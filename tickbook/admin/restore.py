@@ -10,16 +10,16 @@ from tickbook.admin.access import connected, open_database, read_secret, require
 from tickbook.admin.repairs import issue_operator_key
 from tickbook.core.errors import Conflict, Invalid, NotFound, TickbookError
 from tickbook.core.values import iso
+from tickbook.executors.local.folders import remove_tree
+from tickbook.executors.local.keeper import end_keeper
 from tickbook.home import Home, write_private
-from tickbook.runner.folders import remove_tree
-from tickbook.runner.keeper import end_keeper
 from tickbook.settings import Settings, load_settings
 from tickbook.stack import postgres, swap, temporal, tools
 from tickbook.stack.processes import Processes
 from tickbook.store import restoring, runners
 from tickbook.store.database import migrate, now
 from tickbook.store.keyring import Keyring
-from tickbook.vault import Vault
+from tickbook.store.vault import Vault
 
 
 @dataclass(frozen=True)

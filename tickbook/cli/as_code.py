@@ -90,7 +90,7 @@ def crontab(
     system
         It has a column of users, as /etc/crontab has.
     """
-    from tickbook.crontab import read_crontab
+    from tickbook.cli.crontab import read_crontab
 
     imported = read_crontab(read_file(file), timezone=timezone or own_zone(), system=system)
     schedules = [

@@ -21,7 +21,7 @@ from tickbook.home import Home
 
 POLL_SECONDS = 0.5
 _REPLY_SECONDS = 300
-_QUEUED_PATIENCE_SECONDS = 8
+_QUEUED_TIMEOUT_SECONDS = 8
 _LARGEST_PAGE = 1000
 _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
@@ -155,7 +155,7 @@ class Client:
         return kind(str(problem.get("detail", reply.reason)), code=problem.get("code"))
 
     def _when_done(self, command: Json) -> Json:
-        deadline = time.monotonic() + _QUEUED_PATIENCE_SECONDS
+        deadline = time.monotonic() + _QUEUED_TIMEOUT_SECONDS
         queued = StillQueued(f"the command {command['id']}")
         while command["state"] == "QUEUED":
             if time.monotonic() > deadline:

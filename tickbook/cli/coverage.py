@@ -8,12 +8,12 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
 
-from tickbook.amounts import counted
 from tickbook.cli.client import POLL_SECONDS, Client, Unavailable
 from tickbook.cli.exits import FAILED, Misused
 from tickbook.cli.options import AsJson, End, Schedule, Start
 from tickbook.cli.output import Json, note, print_json, say, span, table
-from tickbook.core.durations import read_duration
+from tickbook.core.amounts import counted
+from tickbook.core.timing.durations import read_duration
 
 STRIP_WIDTH = 60
 _SHOWN_STRETCHES = 10

@@ -14,14 +14,14 @@ from threading import Thread
 
 import platformdirs
 
-from tickbook.amounts import counted
 from tickbook.cli.client import POLL_SECONDS, Client, Refused
 from tickbook.cli.coverage import stretches
 from tickbook.cli.exits import exit_after
 from tickbook.cli.output import Json, say, table
 from tickbook.cli.schedules import timing_of
 from tickbook.cli.trust import pin
-from tickbook.core.durations import read_duration
+from tickbook.core.amounts import counted
+from tickbook.core.timing.durations import read_duration
 from tickbook.home import Home
 
 _CATCH_UP_SECONDS = 30

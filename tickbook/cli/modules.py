@@ -50,7 +50,7 @@ def install(
     as_json: AsJson = False,
 ) -> None:
     """Install a module, or upgrade the one that has its id."""
-    from tickbook.modules import pack
+    from tickbook.sources.modules import pack
 
     archive = BytesIO(pack(folder))
     module = Client.connect().post("/modules", archive, position=position, take_over=take_over)
@@ -99,8 +99,8 @@ def try_(
     python
         The interpreter that has the handler's packages.
     """
-    from tickbook.core.zones import read_local_time, zone
-    from tickbook.trial import try_command
+    from tickbook.core.timing.zones import read_local_time, zone
+    from tickbook.sources.trial import try_command
 
     local = zone(timezone or own_zone())
     runs = try_command(

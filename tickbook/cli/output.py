@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tickbook.amounts import credits
+from tickbook.core.amounts import credits
 
 Json = dict[str, Any]
 Columns = Mapping[str, str | Callable[[Json], object]]

@@ -7,12 +7,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tickbook.amounts import counted, credits
 from tickbook.cli.client import POLL_SECONDS, Client, Unavailable, given
 from tickbook.cli.exits import FAILED, Misused
 from tickbook.cli.following import report_start
 from tickbook.cli.options import AsJson, End, Schedule, Start, Wait
 from tickbook.cli.output import Json, note, report, span
+from tickbook.core.amounts import counted, credits
 from tickbook.core.errors import Conflict
 
 

@@ -4,10 +4,10 @@ from typing import Literal
 
 from cyclopts import App
 
-from tickbook import amounts
 from tickbook.cli.client import Client, given, segment
 from tickbook.cli.options import DEFAULT_LIMIT, AsJson, Limit
 from tickbook.cli.output import Columns, Json, listing, note, report
+from tickbook.core import amounts
 
 members = App(name="member", help="Add and remove people, and set their roles.")
 keys = App(name="key", help="Create and revoke API keys.")

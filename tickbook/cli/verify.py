@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from tickbook.amounts import counted
 from tickbook.cli.exits import FAILED
 from tickbook.cli.options import STDIN, AsJson, File, read_file
 from tickbook.cli.output import Json, note, print_json, say, span, table
 from tickbook.cli.trust import trusted_keys_file
+from tickbook.core.amounts import counted
 from tickbook.core.errors import Invalid
 from tickbook.core.limits import MIB
 from tickbook.core.values import SECOND, iso

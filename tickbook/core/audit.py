@@ -3,9 +3,9 @@
 from datetime import timedelta
 
 from tickbook.core import events as e
+from tickbook.core.entries import entries_of
 from tickbook.core.evolve import evolve
 from tickbook.core.holes import Holes
-from tickbook.core.journal import entries_of
 from tickbook.core.state import State
 from tickbook.core.values import Window, iso
 

@@ -33,7 +33,7 @@ class Conflict(TickbookError):
     code = "conflict"
 
 
-class Stale(TickbookError):
+class PreconditionFailed(TickbookError):
     code = "precondition_failed"
 
 

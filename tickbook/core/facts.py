@@ -8,7 +8,7 @@ from tickbook.core.events import Event
 from tickbook.core.leads import USUALLY_LONGEST
 from tickbook.core.runs import Attempt, Claim, Report
 from tickbook.core.state import State
-from tickbook.core.timing import ticks_after
+from tickbook.core.timing.ticks import ticks_after
 from tickbook.core.values import SECOND, Value, Window
 
 MISSED_PER_EVENT = 1000

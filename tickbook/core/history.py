@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from tickbook.core.state import State
-from tickbook.core.timing import ticks_after
+from tickbook.core.timing.ticks import ticks_after
 from tickbook.core.values import SECOND, Window
 
 

@@ -4,11 +4,11 @@ from datetime import UTC, datetime, time, timedelta
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from tickbook.core.manifest import Incremental
+from tickbook.core.incremental import Incremental
 from tickbook.core.quoting import brief
 from tickbook.core.timestamps import read_timestamp
+from tickbook.core.timing.zones import zone
 from tickbook.core.values import UNIX_EPOCH
-from tickbook.core.zones import zone
 
 LONGEST_KEY = 256
 _EXACT_FLOATS = 2**53

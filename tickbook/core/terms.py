@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Literal
 
-from tickbook.core.timing import Timing
+from tickbook.core.timing.ticks import Timing
 from tickbook.core.values import Value
 
 CatchUp = Literal["latest", "all", "none"]

@@ -13,7 +13,7 @@ from tickbook.cli.output import Json, say
 from tickbook.core.errors import TickbookError
 
 EXAMPLES = Path(__file__).parent
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 class Tour:
@@ -124,7 +124,7 @@ def _run(*words: str, expected: int | None = 0) -> None:
 
 
 def _until(what: str, found: Callable[[], list[Json]]) -> list[Json]:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not (runs := found()):
         if time.monotonic() > deadline:
             raise TickbookError(f"the tour stops, having waited in vain for {what}")

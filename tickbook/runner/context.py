@@ -4,16 +4,16 @@ from functools import partial
 from pathlib import Path
 
 from tickbook.core.runs import Report, Start
+from tickbook.executors.local.environments import Environments
+from tickbook.executors.local.keeper import Keeper
+from tickbook.executors.local.sandbox import Sandbox
+from tickbook.executors.local.sweeper import Sweeper
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.batcher import Batcher
-from tickbook.runner.environments import Environments
-from tickbook.runner.keeper import Keeper
 from tickbook.runner.plan import Planner
-from tickbook.runner.sandbox import Sandbox
-from tickbook.runner.scripts import ScriptCache
 from tickbook.runner.slots import Slots
-from tickbook.runner.sweeper import Sweeper
 from tickbook.service import Service
+from tickbook.sources.scripts import ScriptCache
 from tickbook.store import claims, run_files
 from tickbook.temporal.signals import Signals
 

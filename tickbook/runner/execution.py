@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 from tickbook.core.leads import lead_of
 from tickbook.core.runs import A_FREE_SLOT, Attempt, Report, Start, never_started
+from tickbook.executors.local.folders import RunFolder, remove_tree
 from tickbook.faults import fault_point
 from tickbook.runner.context import Context
 from tickbook.runner.failure import StartFailure, reason_for
-from tickbook.runner.folders import RunFolder, remove_tree
 from tickbook.runner.following import Following, processes_of
 from tickbook.runner.materials import Materials, gather
 from tickbook.runner.plan import Plan

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from tickbook.core.position import cutoff
 from tickbook.core.runs import EndState, Harvest, Report, Start, never_started
 from tickbook.core.values import Value
+from tickbook.executors.local.folders import RunFolder
+from tickbook.executors.local.keeper import Ending, Process
 from tickbook.home import write_private
 from tickbook.runner.context import Context
 from tickbook.runner.failure import as_reason
-from tickbook.runner.folders import RunFolder
 from tickbook.runner.handler_host import UNREADABLE_OUTPUT
-from tickbook.runner.keeper import Ending, Process
 from tickbook.runner.masking import mask
 from tickbook.runner.plan import Plan, Step
 from tickbook.runner.results import Collected, Collection, collect

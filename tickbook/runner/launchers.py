@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from pathlib import Path
 
 from tickbook.core.recipe import Script
-from tickbook.runner.scripts import Cached
+from tickbook.sources.scripts import Cached
 
 _PYTHON = ("python", "python3")
 

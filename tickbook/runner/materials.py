@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from tickbook.core.identity import Secrets, Storage
-from tickbook.core.manifest import Command
 from tickbook.core.recipe import Recipe, Script
 from tickbook.core.runs import Attempt
 from tickbook.runner.failure import StartFailure
-from tickbook.runner.scripts import Cached, ScriptCache
 from tickbook.service import Service
+from tickbook.sources.manifest import ModuleCommand
+from tickbook.sources.scripts import Cached, ScriptCache
 from tickbook.store import catalog, identities
 from tickbook.store.database import Row, persistently
 
@@ -23,7 +23,7 @@ class Materials:
     secrets: Secrets
     files: dict[str, Cached]
     """By a script's URI, or the command's id."""
-    command: Command | None
+    command: ModuleCommand | None
     catalog_version: int = field(compare=False)
 
 
@@ -37,7 +37,7 @@ async def gather(service: Service, cache: ScriptCache, run: Attempt) -> Material
         raise StartFailure("taken_over", detail)
     if recipe.workflow and not row["workflow_exists"]:
         raise StartFailure("workflow_deleted", f"the saved workflow {recipe.workflow} was deleted")
-    secrets = _with_default_server(service, identities.unseal(service.vault, job.run_as, row))
+    secrets = _with_default_server(service, identities.secrets_of(service.vault, job.run_as, row))
     files = {each.uri: await _fetch(cache, row, secrets.storage, each) for each in recipe.scripts}
     command = None
     if recipe.command:

@@ -8,24 +8,24 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 from pathlib import Path
 
-from tickbook import modules
 from tickbook.core.cost import Allowance
+from tickbook.core.incremental import Incremental
 from tickbook.core.limits import MIB
-from tickbook.core.manifest import Incremental
 from tickbook.core.position import cutoff
 from tickbook.core.recipe import Script
 from tickbook.core.runs import Attempt
 from tickbook.core.values import Value, iso
+from tickbook.executors.local.environments import Environments, declared_requirements
+from tickbook.executors.local.folders import Box, RunFolder
+from tickbook.executors.local.inherited import inherited_environment
+from tickbook.executors.local.keeper import Launch
+from tickbook.executors.local.sandbox import Sandbox
 from tickbook.runner import handler_host, launchers
-from tickbook.runner.environments import Environments, declared_requirements
 from tickbook.runner.failure import StartFailure
-from tickbook.runner.folders import Box, RunFolder
-from tickbook.runner.inherited import inherited_environment
-from tickbook.runner.keeper import Launch
 from tickbook.runner.materials import Materials
-from tickbook.runner.sandbox import Sandbox
 from tickbook.service import Service
 from tickbook.settings import Runtime
+from tickbook.sources import modules
 from tickbook.store import positions, receipts
 from tickbook.store.database import persistently, snapshot
 

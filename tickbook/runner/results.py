@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tickbook.core import limits
-from tickbook.core.manifest import Incremental
+from tickbook.core.incremental import Incremental
 from tickbook.core.position import Held, Item, cutoff, newest_time, read_batch, stalled
 from tickbook.core.runs import Tally
 from tickbook.core.values import Value

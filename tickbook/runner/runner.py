@@ -13,21 +13,21 @@ import structlog
 from tickbook.core.errors import Invalid
 from tickbook.core.facts import Closing
 from tickbook.core.runs import Attempt, never_started
+from tickbook.executors.local.folders import remove_tree
+from tickbook.executors.local.keeper import Keeper
+from tickbook.executors.local.sandbox import Sandbox
 from tickbook.home import write_private
-from tickbook.ids import new_id
 from tickbook.runner.context import Context
 from tickbook.runner.execution import Execution
 from tickbook.runner.failure import reason_for
-from tickbook.runner.folders import remove_tree
 from tickbook.runner.following import CANCELLED, SHUT_DOWN, WRITTEN_OFF
-from tickbook.runner.keeper import Keeper
 from tickbook.runner.materials import Materials, gather
-from tickbook.runner.sandbox import Sandbox
 from tickbook.service import Service
 from tickbook.stack.tools import bubblewrap
 from tickbook.store import claims, runners
 from tickbook.store.database import UNAVAILABLE, persistently
-from tickbook.store.patience import within
+from tickbook.store.ids import new_id
+from tickbook.store.timeouts import within
 from tickbook.temporal.messages import Fetched
 from tickbook.temporal.signals import Signals
 

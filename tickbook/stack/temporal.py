@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from tickbook.cores import CORES
 from tickbook.stack import tools
+from tickbook.stack.cpus import CPU_COUNT
 from tickbook.stack.network import LOOPBACK, PROBE_INTERVAL_SECONDS, ask, free_port
 from tickbook.stack.processes import Processes, environment_without
 from tickbook.stack.supervisor import Part
@@ -95,4 +95,4 @@ class Temporal:
 
 def _threads() -> dict[str, str]:
     """Of two cores the worker needs one. Kept to the other, Temporal does a seventh less work."""
-    return {"GOMAXPROCS": "1"} if CORES == 2 else {}
+    return {"GOMAXPROCS": "1"} if CPU_COUNT == 2 else {}

@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 
 from tickbook.home import Home, write_private
+from tickbook.stack.config import read_config
 from tickbook.stack.network import LOOPBACK, PROBE_INTERVAL_SECONDS, ask, check_port
-from tickbook.stack.plan import read_plan
 from tickbook.stack.postgres import embedded_postgres
 from tickbook.stack.processes import Processes, environment_without
 from tickbook.stack.supervisor import Part, Supervisor, say
@@ -20,7 +20,7 @@ from tickbook.stack.temporal import Temporal
 
 WORKER_GRACE_SECONDS = 25
 API_GRACE_SECONDS = 7
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,16 @@ async def _start(
     """Start every part at once; `parts` stops them in the reverse order."""
     processes = supervisor.processes
     home = processes.home
-    plan = read_plan(home, port)
-    port = check_port(plan.host, plan.port)
+    config = read_config(home, port)
+    port = check_port(config.host, config.port)
     servers: dict[str, object] = {"port": port}
     env = dict(os.environ)
 
-    if plan.embed_postgres:
+    if config.embed_postgres:
         postgres = await parts.enter_async_context(embedded_postgres(processes))
         await parts.enter_async_context(supervisor.running(postgres.part))
         servers["database_url"] = postgres.url
-    temporal = None if plan.temporal_address else Temporal(processes, plan.port)
+    temporal = None if config.temporal_address else Temporal(processes, config.port)
     if temporal:
         await parts.enter_async_context(supervisor.running(temporal.part))
         servers |= {
@@ -83,7 +83,7 @@ async def _start(
     await parts.enter_async_context(supervisor.running(worker))
 
     async def announce() -> None:
-        host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(plan.host, plan.host)
+        host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(config.host, config.host)
         if temporal:
             await temporal.configured.wait()
         await _until_healthy(host, port)
@@ -91,8 +91,8 @@ async def _start(
         ready = Ready(
             url=f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}",
             token=token_file.read_text().strip() if token_file.exists() else None,
-            temporal_address=temporal.address if temporal else plan.temporal_address,
-            temporal_ui=temporal.ui if temporal else plan.temporal_ui,
+            temporal_address=temporal.address if temporal else config.temporal_address,
+            temporal_ui=temporal.ui if temporal else config.temporal_ui,
         )
         write_private(home.client_file, json.dumps(asdict(ready), indent=2))
         supervisor.was_ready = True
@@ -115,14 +115,14 @@ def _service(
 
 
 def _end_keeper(home: Home) -> None:
-    from tickbook.runner.keeper import end_keeper  # Not worth its memory until now.
+    from tickbook.executors.local.keeper import end_keeper  # Not worth its memory until now.
 
     end_keeper(home.runner)
 
 
 async def _until_healthy(host: str, port: int) -> None:
     reminder = asyncio.get_running_loop().call_later(
-        PATIENCE_SECONDS, say, f"not ready yet; /healthz on port {port} shows what is missing"
+        TIMEOUT_SECONDS, say, f"not ready yet; /healthz on port {port} shows what is missing"
     )
     try:
         while True:

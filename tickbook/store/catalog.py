@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from typing import IO
 
 from tickbook.core.limits import MIB
-from tickbook.core.manifest import Command, Manifest
 from tickbook.core.recipe import Recipe
 from tickbook.core.runs import Attempt
+from tickbook.sources.manifest import Manifest, ModuleCommand
 from tickbook.store.database import Connection, Row, Sql, take_turns
 
 _PART_BYTES = MIB
@@ -102,14 +102,14 @@ async def delete_module(sql: Sql, org_id: str, module_id: str) -> None:
     await sql.execute("DELETE FROM modules WHERE org_id = $1 AND id = $2", org_id, module_id)
 
 
-async def command(sql: Sql, org_id: str, command_id: str) -> Command | None:
+async def command(sql: Sql, org_id: str, command_id: str) -> ModuleCommand | None:
     manifest = await sql.fetchval(
         "SELECT manifest FROM modules WHERE org_id = $1 AND $2 = ANY(commands)", org_id, command_id
     )
     return command_in(manifest, command_id) if manifest else None
 
 
-def command_in(manifest: str, command_id: str) -> Command:
+def command_in(manifest: str, command_id: str) -> ModuleCommand:
     commands = Manifest.model_validate_json(manifest).commands
     return next(command for command in commands if command.id == command_id)
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tickbook.core.facts import Closing
-from tickbook.core.rules.ending import start_deadline
+from tickbook.core.rules.outcomes import start_deadline
 from tickbook.core.rules.turn import GRACE
 from tickbook.core.runs import Attempt, Report, Start, never_started
 from tickbook.core.state import State

@@ -7,8 +7,8 @@ from pydantic import TypeAdapter
 from tickbook.core.commands import Answer, Command, Order
 from tickbook.core.errors import NotFound
 from tickbook.core.facts import COMMANDS_PER_TURN
-from tickbook.ids import new_id
 from tickbook.store.database import Connection, Row, Sql
+from tickbook.store.ids import new_id
 
 _ORDER: TypeAdapter[Order] = TypeAdapter(Order)
 

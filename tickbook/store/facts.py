@@ -9,7 +9,7 @@ from tickbook.core.commands import Rerun
 from tickbook.core.facts import Facts, Target, ticks_to_weigh
 from tickbook.core.history import cut_into_windows
 from tickbook.core.leads import usual_lead
-from tickbook.core.rules.mending import RETRIES_AT_ONCE, mends_itself
+from tickbook.core.rules.recovery import RETRIES_AT_ONCE, recovers_itself
 from tickbook.core.runs import Claim
 from tickbook.core.state import Backfill, State
 from tickbook.core.values import Window
@@ -72,12 +72,12 @@ class _Targets:
         )
 
     async def to_retry(self) -> list[Target]:
-        if not (mends_itself(self.state) and self.state.terms.policy.retries):
+        if not (recovers_itself(self.state) and self.state.terms.policy.retries):
             return []
         return await self._where("retry_at IS NOT NULL ORDER BY retry_at LIMIT $2", RETRIES_AT_ONCE)
 
     async def to_recover(self) -> list[Target]:
-        if not (mends_itself(self.state) and self.state.terms.policy.auto_recover):
+        if not (recovers_itself(self.state) and self.state.terms.policy.auto_recover):
             return []
         return await self._where("needs_recovery AND attempts = '{}' ORDER BY window_end LIMIT 1")
 

@@ -8,9 +8,9 @@ import asyncpg
 
 from tickbook.core.errors import Conflict
 from tickbook.core.identity import Secrets
-from tickbook.ids import new_id
 from tickbook.store.database import Connection, Row, Sql
-from tickbook.vault import Vault
+from tickbook.store.ids import new_id
+from tickbook.store.vault import Vault
 
 Role = Literal["owner", "admin", "member"]
 
@@ -90,14 +90,14 @@ async def set_disabled(sql: Sql, identity_id: str, disabled: bool) -> None:
 
 
 async def set_secrets(sql: Sql, vault: Vault, identity_id: str, held: Secrets) -> None:
-    sealed = vault.seal(held.model_dump_json().encode(), identity_id)
+    sealed = vault.encrypt(held.model_dump_json().encode(), identity_id)
     await sql.execute("UPDATE identities SET secrets = $2 WHERE id = $1", identity_id, sealed)
 
 
-def unseal(vault: Vault, identity_id: str, row: Row) -> Secrets:
+def secrets_of(vault: Vault, identity_id: str, row: Row) -> Secrets:
     if row["secrets"] is None:
         return Secrets()
-    return Secrets.model_validate_json(vault.unseal(row["secrets"], identity_id))
+    return Secrets.model_validate_json(vault.decrypt(row["secrets"], identity_id))
 
 
 async def issue_key(sql: Sql, person: Row, name: str) -> tuple[Row, str]:

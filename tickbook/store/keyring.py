@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tickbook.core.errors import Invalid
 from tickbook.receipts.envelope import Signer
 from tickbook.store.database import Connection, Pool, Sql, take_turns, transaction
-from tickbook.vault import Vault
+from tickbook.store.vault import Vault
 
 CURRENT_KEY_ID = "(SELECT id FROM signing_keys ORDER BY n DESC LIMIT 1)"
 
@@ -30,7 +30,7 @@ class Keyring:
             return self._signer
         (row,) = await sql.fetch(f"SELECT id, sealed FROM signing_keys WHERE id = {CURRENT_KEY_ID}")
         try:
-            private = self._vault.unseal(row["sealed"], row["id"])
+            private = self._vault.decrypt(row["sealed"], row["id"])
         except InvalidTag:
             raise Invalid(
                 "this is not the key that the database was set up with; "
@@ -49,7 +49,7 @@ class Keyring:
             "INSERT INTO signing_keys (id, public_pem, sealed) VALUES ($1, $2, $3)",
             signer.key_id,
             signer.public_pem,
-            self._vault.seal(key.private_bytes_raw(), signer.key_id),
+            self._vault.encrypt(key.private_bytes_raw(), signer.key_id),
         )
         return signer
 

@@ -1,6 +1,6 @@
 """Notices that wait to be mailed. Each is written with its receipt, and removed once sent."""
 
-from tickbook.core.notices import NoticeKind
+from tickbook.notify.notices import NoticeKind
 from tickbook.store.database import Connection, Row, Sql
 
 

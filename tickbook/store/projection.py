@@ -1,7 +1,7 @@
 """Keeps the entries and runs tables in step with the events. It reads nothing but the event."""
 
 from tickbook.core import events as e
-from tickbook.core.journal import entries_of
+from tickbook.core.entries import entries_of
 from tickbook.store.database import Connection
 
 

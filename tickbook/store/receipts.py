@@ -7,9 +7,9 @@ from tickbook.core import events as e
 from tickbook.core.commands import Answer
 from tickbook.core.evolve import evolve
 from tickbook.core.facts import next_due
-from tickbook.core.notices import notice_of
 from tickbook.core.state import State
 from tickbook.faults import fault_point
+from tickbook.notify.notices import notice_of
 from tickbook.receipts.envelope import Envelope, Signer
 from tickbook.receipts.payloads import (
     CHECKPOINT_TYPE,

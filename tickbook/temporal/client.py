@@ -14,7 +14,7 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 from temporalio.service import GrpcCompression
 
 from tickbook.settings import Settings
-from tickbook.vault import Vault
+from tickbook.store.vault import Vault
 
 _MAC = "tickbook-hmac"
 

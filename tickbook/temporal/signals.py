@@ -19,7 +19,7 @@ from tickbook.faults import fault_point
 from tickbook.temporal import messages
 
 _AT_ONCE = 16
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 _SEALING_SECONDS = 10
 _UNDELIVERED = (RPCError, RuntimeError, TimeoutError)  # A failed connect is the second.
 
@@ -61,7 +61,7 @@ class Signals:
     async def _send(self, schedule_id: str, name: str, news: Value) -> bool:
         fault_point("before-signal")
         try:
-            async with self._turns, asyncio.timeout(_PATIENCE_SECONDS):
+            async with self._turns, asyncio.timeout(_TIMEOUT_SECONDS):
                 await self._signal_or_start(schedule_id, name, news)
         except _UNDELIVERED as error:
             log.debug("signal not delivered", schedule=schedule_id, signal=name, error=repr(error))

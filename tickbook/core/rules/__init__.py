@@ -1,7 +1,7 @@
 """The decisions of a schedule: `decide` turns a state and the facts into events and effects."""
 
 from tickbook.core.facts import COMMANDS_PER_TURN, Decision, Facts
-from tickbook.core.rules import ending, mending, obeying, ticking
+from tickbook.core.rules import commands, outcomes, recovery, ticks
 from tickbook.core.rules.turn import Turn
 from tickbook.core.state import State
 
@@ -12,15 +12,15 @@ def decide(schedule_id: str, state: State | None, facts: Facts) -> Decision:
     Commands come before ticks, so that after an outage nothing runs on superseded settings.
     """
     if state is None:
-        return obeying.create(facts)
+        return commands.create(facts)
     turn = Turn(schedule_id, state, facts)
-    ending.end_runs(turn)
+    outcomes.end_runs(turn)
     for command in facts.commands:
         if not turn.look_again:
-            obeying.obey(turn, command)
+            commands.apply(turn, command)
     if len(facts.commands) == COMMANDS_PER_TURN:
         turn.look_again = True
-    for rule in (ending.recall_unwanted, ticking.take_ticks, mending.mend):
+    for rule in (outcomes.recall_unwanted, ticks.take_ticks, recovery.recover):
         if not turn.look_again:
             rule(turn)
     return turn.decision()

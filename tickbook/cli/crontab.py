@@ -8,7 +8,8 @@ from shlex import quote
 from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.limits import KIB, size_in_words
 from tickbook.core.quoting import brief
-from tickbook.core.timing import parse_timing, zone
+from tickbook.core.timing.ticks import parse_timing
+from tickbook.core.timing.zones import zone
 from tickbook.core.values import Value
 
 CRONTAB_BYTES = 256 * KIB

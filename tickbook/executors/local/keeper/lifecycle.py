@@ -14,9 +14,9 @@ from pathlib import Path
 
 import tickbook
 from tickbook.core.errors import TickbookError
-from tickbook.runner.keeper.protocol import encode
+from tickbook.executors.local.keeper.protocol import encode
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 _SOCKET = "keeper.sock"
 _LOCK = "keeper.lock"
 _CRASH_LOG = "keeper.log"
@@ -61,7 +61,7 @@ def end_keeper(folder: Path) -> None:
 
 
 def _attempts(folder: Path) -> Iterator[None]:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         yield
         time.sleep(0.01)
@@ -85,7 +85,14 @@ def _start(folder: Path, lock: FileIO) -> None:
             listener.bind(address)
         (folder / _SOCKET).chmod(0o600)
         listener.listen()
-        python = [sys.executable, "-P", "-X", "utf8", "-m", "tickbook.runner.keeper.daemon"]
+        python = [
+            sys.executable,
+            "-P",
+            "-X",
+            "utf8",
+            "-m",
+            "tickbook.executors.local.keeper.daemon",
+        ]
         failed = subprocess.call(
             [*python, str(listener.fileno()), str(lock.fileno()), str(folder)],
             pass_fds=[listener.fileno(), lock.fileno()],

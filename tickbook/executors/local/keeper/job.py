@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Protocol
 
 from tickbook.core import limits
-from tickbook.runner.keeper import tree
-from tickbook.runner.keeper.gate import Gate
-from tickbook.runner.keeper.log import Log
-from tickbook.runner.keeper.loop import Loop, Timer
-from tickbook.runner.keeper.protocol import Ending, Launch
+from tickbook.executors.local.keeper import tree
+from tickbook.executors.local.keeper.gate import Gate
+from tickbook.executors.local.keeper.log import Log
+from tickbook.executors.local.keeper.loop import Loop, Timer
+from tickbook.executors.local.keeper.protocol import Ending, Launch
 
 _READ_BYTES = 64 * limits.KIB
 """Read from each script in one turn, so that a flood gets no more attention than a trickle."""

@@ -11,7 +11,7 @@ from tickbook.home import Home
 
 
 @dataclass(frozen=True)
-class Plan:
+class StackConfig:
     host: str
     port: int
     embed_postgres: bool
@@ -20,7 +20,7 @@ class Plan:
     temporal_ui: str | None
 
 
-def read_plan(home: Home, port: int | None) -> Plan:
+def read_config(home: Home, port: int | None) -> StackConfig:
     env = os.environ | {"TICKBOOK_HOME": str(home.path)}
     if port is not None:
         env["TICKBOOK_PORT"] = str(port)
@@ -34,14 +34,14 @@ def read_plan(home: Home, port: int | None) -> Plan:
     )
     if reader.returncode != 0:
         raise Invalid(reader.stderr.strip())
-    return Plan(**json.loads(reader.stdout))
+    return StackConfig(**json.loads(reader.stdout))
 
 
-def _from_settings() -> Plan:
+def _from_settings() -> StackConfig:
     from tickbook.settings import load_settings
 
     settings = load_settings(Home.locate())
-    return Plan(
+    return StackConfig(
         host=settings.host,
         port=settings.port,
         embed_postgres=settings.database_url is None,

@@ -10,12 +10,12 @@ from tickbook.core import commands as c
 from tickbook.core import events as e
 from tickbook.core.facts import Decision, Facts
 from tickbook.core.history import history_end
-from tickbook.core.rules import ending, ticking
+from tickbook.core.rules import outcomes, ticks
 from tickbook.core.rules.turn import GRACE, MAX_ACTIVE_RUNS, Turn
 from tickbook.core.runs import Attempt
 from tickbook.core.state import Position
 from tickbook.core.terms import PositionChange, Terms
-from tickbook.core.timing import first_tick
+from tickbook.core.timing.ticks import first_tick
 from tickbook.core.values import UNIX_EPOCH, Window, ceil_second
 
 
@@ -46,9 +46,9 @@ def create(facts: Facts) -> Decision:
     return Decision(events=events, answers=[c.Answer(command_id=command.id)], look_again=True)
 
 
-def obey(turn: Turn, command: c.Command) -> None:
+def apply(turn: Turn, command: c.Command) -> None:
     try:
-        run = _Obeying(turn, command).carry_out()
+        run = _Handler(turn, command).carry_out()
     except _NotYet:
         turn.look_again = True
     except _Refused as refused:
@@ -61,7 +61,7 @@ def obey(turn: Turn, command: c.Command) -> None:
         turn.answers.append(c.Answer(command_id=command.id, run_id=run.id if run else None))
 
 
-class _Obeying:
+class _Handler:
     def __init__(self, turn: Turn, command: c.Command) -> None:
         self.turn = turn
         self.command = command
@@ -235,24 +235,24 @@ class _Obeying:
     def _earlier_ticks(self) -> list[datetime]:
         if self.turn.state.status != "ACTIVE":
             return []
-        return [tick for tick in ticking.ticks_ahead(self.turn) if tick <= self.effective_at]
+        return [tick for tick in ticks.ticks_ahead(self.turn) if tick <= self.effective_at]
 
     def _serve_earlier_ticks(self, *, none_may_run: bool) -> None:
         """A tick that has just come keeps its settings. An overdue one must not run on them.
 
         Of those that wait out a delay only the first can, since nothing would keep them apart.
         """
-        turn, ticks = self.turn, self._earlier_ticks()
+        turn, earlier = self.turn, self._earlier_ticks()
         waiting = (run for run in turn.waiting_runs() if run.trigger == "scheduled")
         if none_may_run or any(run.not_before > self.now + GRACE for run in waiting):
-            superseded = ticks
+            superseded = earlier
         else:
-            superseded = [tick for tick in ticks if ticking.lateness(turn, tick) > GRACE]
+            superseded = [tick for tick in earlier if ticks.lateness(turn, tick) > GRACE]
         if superseded:
-            ticking.miss(turn, superseded, "superseded")
-        elif ticks:
-            ticking.start_or_skip(turn, ticks[0])
-        if ticks:
+            ticks.miss(turn, superseded, "superseded")
+        elif earlier:
+            ticks.start_or_skip(turn, earlier[0])
+        if earlier:
             raise _NotYet
 
     def _recall_writers(self) -> None:
@@ -265,16 +265,16 @@ class _Obeying:
 
     def _makes_ticks_overdue(self, terms: Terms) -> bool:
         shortened_by = self.turn.state.terms.policy.delay - terms.policy.delay
-        late = [ticking.lateness(self.turn, tick) for tick in self._earlier_ticks()[:1]]
+        late = [ticks.lateness(self.turn, tick) for tick in self._earlier_ticks()[:1]]
         return any(before <= GRACE < before + shortened_by for before in late)
 
     def _stop(self, reason: str) -> None:
         """Make sure that no scheduled run starts from here on, and close the journal's tail."""
-        ending.recall_automatic(self.turn, f"the schedule was {reason} before it started")
+        outcomes.recall_automatic(self.turn, f"the schedule was {reason} before it started")
         if self.turn.closings:
             raise _NotYet
-        if ticks := self._earlier_ticks():
-            ticking.miss(self.turn, ticks, reason)
+        if earlier := self._earlier_ticks():
+            ticks.miss(self.turn, earlier, reason)
             raise _NotYet
         self._close_tail(reason)
 

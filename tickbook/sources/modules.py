@@ -12,8 +12,14 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.limits import MIB, size_in_words
-from tickbook.core.manifest import FILE_BYTES, HANDLER_FILE, MANIFEST_FILE, Manifest, read_manifest
 from tickbook.core.quoting import brief
+from tickbook.sources.manifest import (
+    FILE_BYTES,
+    HANDLER_FILE,
+    MANIFEST_FILE,
+    Manifest,
+    read_manifest,
+)
 
 MODULE_BYTES = 64 * MIB
 """The most that a module may hold, packed or unpacked."""

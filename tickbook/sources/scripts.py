@@ -15,8 +15,8 @@ from weakref import WeakValueDictionary
 from tickbook.core.identity import Storage
 from tickbook.core.limits import SCRIPT_BYTES, size_in_words
 from tickbook.core.recipe import S3_SCHEME
+from tickbook.executors.local.folders import remove_unused
 from tickbook.runner.failure import StartFailure
-from tickbook.runner.folders import remove_unused
 from tickbook.store import catalog
 from tickbook.store.database import Pool, persistently
 

@@ -13,7 +13,7 @@ from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
-from tickbook.garbage import OldGarbage
+from tickbook.maintenance.garbage import OldGarbage
 from tickbook.runner.runner import Runner
 from tickbook.service import Service
 from tickbook.store import (
@@ -32,7 +32,7 @@ from tickbook.temporal import messages
 from tickbook.temporal.signals import Signals, send_all
 
 _RUNNING = f"WorkflowType = '{messages.SCHEDULE_WORKFLOW}' AND ExecutionStatus = 'Running'"
-_PATIENCE = timedelta(seconds=10)
+_TIMEOUT = timedelta(seconds=10)
 _OVERDUE = timedelta(seconds=20)
 _SETTLING_SECONDS = 12
 
@@ -100,12 +100,12 @@ class Housekeeping:
         await send_all(self._signals.nudge(each, "a tick is overdue") for each in overdue)
 
     async def _revive_workflows(self) -> None:
-        running = await self._client.count_workflows(_RUNNING, rpc_timeout=_PATIENCE)
+        running = await self._client.count_workflows(_RUNNING, rpc_timeout=_TIMEOUT)
         if running.count == await health.count_open_journals(self._pool):
             return
         # A command's own signal starts the workflow, so a new schedule needs no second one.
         wanted = await health.open_journals(self._pool) - await commands.awaiting(self._pool)
-        listed = self._client.list_workflows(_RUNNING, rpc_timeout=_PATIENCE)
+        listed = self._client.list_workflows(_RUNNING, rpc_timeout=_TIMEOUT)
         found = {workflow.id async for workflow in listed}
         lost = [each for each in wanted if messages.workflow_id(each) not in found]
         await send_all(self._signals.nudge(each, "its workflow was not found") for each in lost)
@@ -118,7 +118,7 @@ class Housekeeping:
                 id=f"mail/{schedule_id}",
                 task_queue=messages.MAIL_QUEUE,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                rpc_timeout=_PATIENCE,
+                rpc_timeout=_TIMEOUT,
             )
 
     async def _tell_monitor(self) -> None:
@@ -126,11 +126,11 @@ class Housekeeping:
         import httpx
 
         assert self._settings.heartbeat_url
-        await self._client.service_client.check_health(timeout=_PATIENCE)
+        await self._client.service_client.check_health(timeout=_TIMEOUT)
         if await health.overdue(self._pool, 3 * _OVERDUE):
             return
         try:
-            async with httpx.AsyncClient(timeout=_PATIENCE.total_seconds()) as http:
+            async with httpx.AsyncClient(timeout=_TIMEOUT.total_seconds()) as http:
                 (await http.get(self._settings.heartbeat_url.get_secret_value())).raise_for_status()
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             log.warning("the heartbeat URL did not answer", error=type(error).__name__)

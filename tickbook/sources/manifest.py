@@ -5,10 +5,11 @@ import json
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError
 
 from tickbook.core.errors import Invalid, TooLarge
-from tickbook.core.limits import MIB, size_in_words
+from tickbook.core.incremental import Incremental
+from tickbook.core.limits import MIB, TEN_YEARS_SECONDS, size_in_words
 from tickbook.core.schemas import Schema, check_against, check_schema
 from tickbook.core.values import Value
 
@@ -17,12 +18,9 @@ HANDLER_FILE = "handlers/handler.py"
 FILE_BYTES = 1 * MIB
 """The most that either of those two files may hold."""
 
-_TEN_YEARS_SECONDS = 3660 * 86400
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 
-_Name = Annotated[str, Field(min_length=1, max_length=200)]
-_Seconds = Annotated[int, Field(ge=0, le=_TEN_YEARS_SECONDS)]
-_Minutes = Annotated[int, Field(ge=1, le=_TEN_YEARS_SECONDS // 60)]
+_Minutes = Annotated[int, Field(ge=1, le=TEN_YEARS_SECONDS // 60)]
 _V = TypeVar("_V", bound=Value)
 
 
@@ -36,33 +34,7 @@ class Schedulable(Value):
     concurrency: Literal["skip", "allow"] = "skip"
 
 
-class Incremental(Value):
-    """Where Tickbook puts the position into a command's input, and finds items in its output."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    since_param: _Name
-    seen_param: _Name | None = None
-    items_field: _Name
-    cursor_field: _Name
-    watermark_from: _Name
-    watermark_type: Literal["timestamp"] = "timestamp"
-    initial: Literal["now", "today", "epoch"] = "today"
-    lookback_seconds: _Seconds = 0
-    seen_window_seconds: _Seconds = 7 * 86400
-
-    @model_validator(mode="before")
-    @classmethod
-    def _look_back_if_ids_are_sent(cls, data: Any) -> Any:
-        sends_ids = isinstance(data, dict) and data.get("seen_param")
-        return {"lookback_seconds": 300} | data if sends_ids else data
-
-    @property
-    def injected(self) -> list[str]:
-        return [self.since_param, *([self.seen_param] if self.seen_param else [])]
-
-
-class Command(Value):
+class ModuleCommand(Value):
     id: Annotated[str, Field(max_length=200, pattern=r"^[A-Za-z_][A-Za-z0-9_.-]*$")]
     input_schema: Schema = Field(default_factory=dict)
     """Always a JSON Schema, even if the manifest has the shorthand."""
@@ -77,7 +49,7 @@ class Command(Value):
 class Manifest(Value):
     id: Annotated[str, Field(max_length=200, pattern=r"^[A-Za-z0-9@_][A-Za-z0-9@_./-]*$")]
     version: Annotated[str, Field(max_length=64, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]*$")]
-    commands: list[Command]
+    commands: list[ModuleCommand]
 
 
 def read_manifest(data: bytes, handler_source: bytes | None) -> Manifest:
@@ -92,7 +64,7 @@ def read_manifest(data: bytes, handler_source: bytes | None) -> Manifest:
     return manifest
 
 
-def check_input(command: Command, input: dict[str, Any] | None) -> None:
+def check_input(command: ModuleCommand, input: dict[str, Any] | None) -> None:
     """Check a schedule's `input`. Parameters that Tickbook fills in have no place in it."""
     input, schema = input or {}, command.input_schema
     injected = command.incremental.injected if command.incremental else []
@@ -151,12 +123,12 @@ def _validated(model: type[_V], data: object, field: str) -> _V:
         ) from None
 
 
-def _read_command(entry: object, field: str) -> Command:
+def _read_command(entry: object, field: str) -> ModuleCommand:
     if not isinstance(entry, dict):
         raise Invalid("must be an object with an id", field=field)
     inputs = _json_schema(entry.get("input_schema"), f"{field}.input_schema")
     check_schema(inputs, f"{field}.input_schema")
-    command = _validated(Command, entry | {"input_schema": inputs}, field)
+    command = _validated(ModuleCommand, entry | {"input_schema": inputs}, field)
     if command.incremental is None:
         return command
     if command.schedulable is None:
@@ -236,7 +208,7 @@ def _is_json_schema(written: Schema) -> bool:
     )
 
 
-def _check_handlers(commands: list[Command], source: bytes | None) -> None:
+def _check_handlers(commands: list[ModuleCommand], source: bytes | None) -> None:
     if source is None:
         raise Invalid("the module has no such file", field=HANDLER_FILE)
     _check_size(source, HANDLER_FILE)

@@ -10,8 +10,15 @@ from io import FileIO
 from pathlib import Path
 
 from tickbook.core.errors import Conflict, TickbookError
-from tickbook.runner.keeper import lifecycle
-from tickbook.runner.keeper.protocol import VERSION, Decoder, Ending, Launch, Message, encode
+from tickbook.executors.local.keeper import lifecycle
+from tickbook.executors.local.keeper.protocol import (
+    VERSION,
+    Decoder,
+    Ending,
+    Launch,
+    Message,
+    encode,
+)
 
 _READ_BYTES = 256 * 1024
 
@@ -153,7 +160,7 @@ class Keeper:
                 # The daemon hangs up in turn, once it has read all that was sent.
                 with suppress(OSError):
                     writer.write_eof()
-                await asyncio.wait([session], timeout=lifecycle.PATIENCE_SECONDS)
+                await asyncio.wait([session], timeout=lifecycle.TIMEOUT_SECONDS)
                 session.cancel()
 
     async def _until_restarted(self) -> None:
@@ -190,7 +197,7 @@ class Keeper:
 
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         writer.write(encode("attach", VERSION))
-        line = await asyncio.wait_for(reader.readuntil(), lifecycle.PATIENCE_SECONDS)
+        line = await asyncio.wait_for(reader.readuntil(), lifecycle.TIMEOUT_SECONDS)
         [[_, version, adopted]] = Decoder().feed(line)
         if version != VERSION:
             raise TickbookError(

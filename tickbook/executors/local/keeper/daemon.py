@@ -8,11 +8,11 @@ import sys
 import time
 from contextlib import suppress
 
-from tickbook.runner.keeper.job import Job
-from tickbook.runner.keeper.link import Link
-from tickbook.runner.keeper.loop import Loop
-from tickbook.runner.keeper.pacing import Pacer
-from tickbook.runner.keeper.protocol import VERSION, Launch, Message
+from tickbook.executors.local.keeper.job import Job
+from tickbook.executors.local.keeper.link import Link
+from tickbook.executors.local.keeper.loop import Loop
+from tickbook.executors.local.keeper.pacing import Pacer
+from tickbook.executors.local.keeper.protocol import VERSION, Launch, Message
 
 _FIRST_WORKER_SECONDS = 10
 _UNCOLLECTED_SECONDS = 24 * 3600

@@ -7,12 +7,12 @@ from itertools import islice
 
 from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
 
-from tickbook.core.cron import MONTHS, WEEKDAYS, Cron, Days, parse_cron
-from tickbook.core.durations import duration_in_words
 from tickbook.core.errors import Invalid
-from tickbook.core.timing import Timing, first_tick, ticks_after
+from tickbook.core.timing.cron import MONTHS, WEEKDAYS, Cron, Days, parse_cron
+from tickbook.core.timing.durations import duration_in_words
+from tickbook.core.timing.ticks import Timing, first_tick, ticks_after
+from tickbook.core.timing.zones import DAY, check_year, offset_at, steady_until, wall_time, zone
 from tickbook.core.values import SECOND, Value, floor_second
-from tickbook.core.zones import DAY, check_year, offset_at, steady_until, wall_time, zone
 
 MOST_TICKS = 1000
 

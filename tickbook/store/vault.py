@@ -36,10 +36,10 @@ class Vault:
     def key_for(self, purpose: str) -> bytes:
         return HKDF(SHA256(), length=32, salt=None, info=purpose.encode()).derive(self._secret)
 
-    def seal(self, plain: bytes, owner: str) -> bytes:
+    def encrypt(self, plain: bytes, owner: str) -> bytes:
         """Encrypt, bound to the row that holds it, so that it cannot be moved to another."""
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, plain, owner.encode())
 
-    def unseal(self, sealed: bytes, owner: str) -> bytes:
+    def decrypt(self, sealed: bytes, owner: str) -> bytes:
         return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], owner.encode())

@@ -6,21 +6,21 @@ worker has collected them. The worker's side is `client` and `lifecycle`; the re
 
 from typing import TYPE_CHECKING
 
-from tickbook.runner.keeper.protocol import Ending, Launch
+from tickbook.executors.local.keeper.protocol import Ending, Launch
 
 if TYPE_CHECKING:
-    from tickbook.runner.keeper.client import Keeper, Process
-    from tickbook.runner.keeper.lifecycle import end_keeper
+    from tickbook.executors.local.keeper.client import Keeper, Process
+    from tickbook.executors.local.keeper.lifecycle import end_keeper
 else:
 
     def __getattr__(name):
         # Loaded on first use: asyncio alone would add half to the daemon's memory.
         if name in ("Keeper", "Process"):
-            from tickbook.runner.keeper import client
+            from tickbook.executors.local.keeper import client
 
             return getattr(client, name)
         if name == "end_keeper":
-            from tickbook.runner.keeper.lifecycle import end_keeper
+            from tickbook.executors.local.keeper.lifecycle import end_keeper
 
             return end_keeper
         raise AttributeError(name)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from tickbook.core import limits
-from tickbook.runner.keeper.job import Job
-from tickbook.runner.keeper.loop import Loop
-from tickbook.runner.keeper.protocol import Decoder, Message, encode
+from tickbook.executors.local.keeper.job import Job
+from tickbook.executors.local.keeper.loop import Loop
+from tickbook.executors.local.keeper.protocol import Decoder, Message, encode
 
 _CHUNK_BYTES = 1 * limits.MIB
 _CHUNK_SECONDS = 0.2

@@ -5,21 +5,18 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from tickbook.core.cron import Cron, parse_cron
-from tickbook.core.durations import duration_in_words, format_duration, read_duration
 from tickbook.core.errors import Invalid
+from tickbook.core.timing.cron import Cron, parse_cron
+from tickbook.core.timing.durations import duration_in_words, format_duration, read_duration
+from tickbook.core.timing.zones import (
+    DAY,
+    offset_at,
+    read_local_time,
+    steady_until,
+    wall_time,
+    zone,
+)
 from tickbook.core.values import SECOND, Value, ceil_second, floor_second
-from tickbook.core.zones import DAY, offset_at, read_local_time, steady_until, wall_time, zone
-
-__all__ = [
-    "Timing",
-    "first_tick",
-    "parse_timing",
-    "read_local_time",
-    "shortest_gap_seconds",
-    "ticks_after",
-    "zone",
-]
 
 FIRST_TICK_DELAY = timedelta(minutes=2)
 """How soon a short interval first ticks, so that its author sees it work."""

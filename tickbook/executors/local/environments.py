@@ -17,10 +17,10 @@ from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from tickbook.core.limits import MIB
+from tickbook.executors.local.folders import remove_tree, remove_unused
+from tickbook.executors.local.inherited import inherited_environment
+from tickbook.executors.local.sandbox import Sandbox
 from tickbook.runner.failure import StartFailure
-from tickbook.runner.folders import remove_tree, remove_unused
-from tickbook.runner.inherited import inherited_environment
-from tickbook.runner.sandbox import Sandbox
 
 _OPENING = re.compile(r"^# /// script[ \t]*\n", re.MULTILINE)
 _BLOCK = re.compile(r"((?:#(?: .*)?\n)*)# ///[ \t]*$", re.MULTILINE)

@@ -10,13 +10,13 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tickbook.cores import CORES
-from tickbook.runner.keeper.job import Job
+from tickbook.executors.local.keeper.job import Job
+from tickbook.stack.cpus import CPU_COUNT
 
 HELD_SANDBOXES = 1024
-_STARTING_AT_ONCE = 2 * CORES
-_PREPARING_AT_ONCE = CORES
-_CLOSING_AT_ONCE = 4 * CORES  # teardown mostly waits for the kernel
+_STARTING_AT_ONCE = 2 * CPU_COUNT
+_PREPARING_AT_ONCE = CPU_COUNT
+_CLOSING_AT_ONCE = 4 * CPU_COUNT  # teardown mostly waits for the kernel
 _FIRST_LOOK_SECONDS = 0.003
 _STARTING_SECONDS = 0.06
 """A script still busy after this long is taken to be at its work, and makes way."""

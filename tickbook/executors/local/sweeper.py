@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from tickbook.runner.folders import remove_tree
+from tickbook.executors.local.folders import remove_tree
 
 _LONGEST_WAIT_SECONDS = 20
 

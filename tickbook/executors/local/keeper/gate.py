@@ -16,8 +16,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
 
-from tickbook.runner.keeper import tree
-from tickbook.runner.keeper.protocol import Launch
+from tickbook.executors.local.keeper import tree
+from tickbook.executors.local.keeper.protocol import Launch
 
 # dash starts fastest and, unlike bash, adds nothing of its own to the environment.
 _SHELL = shutil.which("dash", path="/bin:/usr/bin") or "/bin/sh"

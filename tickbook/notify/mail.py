@@ -10,8 +10,8 @@ import aiosmtplib
 
 from tickbook.core.errors import Invalid
 from tickbook.core.events import AttemptEnded, AutoDisabled, Event, Missed, Unrun
-from tickbook.core.notices import NoticeKind
 from tickbook.core.summary import summarize
+from tickbook.notify.notices import NoticeKind
 from tickbook.receipts.envelope import Envelope
 from tickbook.settings import Settings
 from tickbook.store.database import Row

@@ -9,19 +9,19 @@ from tickbook.core.state import Backfill, State
 RETRIES_AT_ONCE = 4
 
 
-def mends_itself(state: State) -> bool:
+def recovers_itself(state: State) -> bool:
     policy = state.terms.policy
     return state.status == "ACTIVE" and bool(policy.retries or policy.auto_recover)
 
 
-def mend(turn: Turn) -> None:
+def recover(turn: Turn) -> None:
     backfill = turn.state.running_backfill
-    if not (backfill or mends_itself(turn.state)):
+    if not (backfill or recovers_itself(turn.state)):
         return
     if turn.events:
         turn.look_again = True  # Those events may have made or mended holes.
         return
-    if mends_itself(turn.state):
+    if recovers_itself(turn.state):
         for target in turn.facts.retries:
             if target.retry_at and target.retry_at > turn.now:
                 turn.wake(target.retry_at)

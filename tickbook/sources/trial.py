@@ -13,10 +13,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
 
-from tickbook import modules
 from tickbook.core.errors import Invalid, NotFound
+from tickbook.core.incremental import Incremental
 from tickbook.core.limits import KIB, OUTPUT_BYTES, size_in_words
-from tickbook.core.manifest import Command, Incremental, check_input
 from tickbook.core.position import (
     Held,
     Item,
@@ -29,8 +28,10 @@ from tickbook.core.position import (
 )
 from tickbook.core.quoting import brief
 from tickbook.core.values import floor_second, iso
+from tickbook.executors.local.inherited import inherited_environment
 from tickbook.runner import handler_host
-from tickbook.runner.inherited import inherited_environment
+from tickbook.sources import modules
+from tickbook.sources.manifest import ModuleCommand, check_input
 
 _LOG_TAIL_BYTES = 64 * KIB
 
@@ -122,7 +123,7 @@ def try_command(
 @dataclass
 class _Handler:
     root: Path
-    command: Command
+    command: ModuleCommand
     python: str
     timeout_seconds: float
 

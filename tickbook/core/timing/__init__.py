@@ -1,0 +1,1 @@
+"""When a schedule ticks: cron expressions, intervals, time zones and previews."""

@@ -1,0 +1,1 @@
+"""Runs scripts on the worker's own machine."""

@@ -1,0 +1,1 @@
+"""The chores that every worker does beside its runs, one to a file."""

@@ -1,0 +1,1 @@
+"""What runs: scripts, and modules with their manifests."""
