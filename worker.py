@@ -16,8 +16,9 @@ from activities.compute import ComputeActivities
 from activities.journal import JournalActivities
 from activities.mail import MailActivities
 from tickbook.home import Home
-from tickbook.maintenance.chores import Housekeeping
+from tickbook.maintenance.chores import do_chores
 from tickbook.maintenance.garbage import collect_garbage_seldom
+from tickbook.maintenance.revival import Revival
 from tickbook.notify import mail
 from tickbook.runner.runner import Runner
 from tickbook.service import Service, open_service, run_service
@@ -39,10 +40,16 @@ async def work(home: Home, settings: Settings) -> None:
         client = await wait_for_temporal(service)
         signals = Signals(client)
         runner = await Runner.start(service, signals)
-        workers = _workers(service, client, runner, await register_attributes(client))
+        revival = Revival(service.pool, client, signals)
+        journal = JournalActivities(
+            service,
+            searchable_from=await register_attributes(client),
+            open_journals=lambda: revival.open_journals,
+        )
+        workers = _workers(service, client, runner, journal)
         stop = _first_of(signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
         polling = [asyncio.create_task(worker.run()) for worker in workers]
-        chores = asyncio.create_task(Housekeeping(service, client, signals, runner).run())
+        chores = asyncio.create_task(do_chores(service, client, signals, runner, revival))
         collect_garbage_seldom()
         log.info("worker started", region=settings.region)
 
@@ -58,9 +65,8 @@ async def work(home: Home, settings: Settings) -> None:
 
 
 def _workers(
-    service: Service, client: Client, runner: Runner, searchable_from: float
+    service: Service, client: Client, runner: Runner, journal: JournalActivities
 ) -> list[Worker]:
-    journal = JournalActivities(service, searchable_from=searchable_from)
     compute = ComputeActivities(runner)
     queue = messages.region_queue(service.settings.region)
     workers = [

@@ -1,6 +1,7 @@
 """Reading what a schedule's decisions need, and signing what it decides."""
 
 import time
+from collections.abc import Callable
 
 import structlog
 from temporalio import activity
@@ -8,22 +9,21 @@ from temporalio import activity
 from tickbook.core.facts import Closing, Facts
 from tickbook.core.summary import summarize
 from tickbook.service import Service
-from tickbook.store import claims, facts, health, receipts
+from tickbook.store import claims, facts, journals, receipts
 from tickbook.store.database import persistently
 from tickbook.temporal.messages import Loaded, Signed, Signing
-
-_RECOUNT_SECONDS = 5
 
 log = structlog.get_logger()
 
 
 class JournalActivities:
-    def __init__(self, service: Service, *, searchable_from: float) -> None:
+    def __init__(
+        self, service: Service, *, searchable_from: float, open_journals: Callable[[], int]
+    ) -> None:
         self._service = service
         self._pool = service.pool
         self._searchable_from = searchable_from
-        self._crowd = 0
-        self._recount_at = 0.0
+        self._open_journals = open_journals
 
     @activity.defn
     async def load_schedule(self, schedule_id: str) -> Loaded:
@@ -31,7 +31,7 @@ class JournalActivities:
         rollover_events = self._service.settings.rollover_events
         return Loaded(
             exists=state is not None
-            or await persistently(lambda: health.has_journal(self._pool, schedule_id)),
+            or await persistently(lambda: journals.exists(self._pool, schedule_id)),
             state=state,
             rollover_events=rollover_events,
             slack_events=rollover_events // 8,
@@ -41,10 +41,8 @@ class JournalActivities:
     @activity.defn
     async def read_facts(self, schedule_id: str) -> Facts:
         """Ticks are computed here, so that a replay depends on neither tzdata nor croniter."""
-        if time.monotonic() >= self._recount_at:
-            self._recount_at = time.monotonic() + _RECOUNT_SECONDS
-            self._crowd = await persistently(lambda: health.count_open_journals(self._pool))
-        return await persistently(lambda: facts.gather(self._pool, schedule_id, self._crowd))
+        crowd = self._open_journals()
+        return await persistently(lambda: facts.gather(self._pool, schedule_id, crowd))
 
     @activity.defn
     async def sign_receipt(self, signing: Signing) -> Signed:

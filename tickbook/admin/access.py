@@ -14,7 +14,7 @@ from tickbook.core.errors import Conflict, Invalid, NotFound, TickbookError
 from tickbook.home import Home
 from tickbook.settings import Settings, load_settings
 from tickbook.stack import postgres
-from tickbook.store import health
+from tickbook.store import checks
 from tickbook.store.database import UNAVAILABLE, Pool, create_pool
 
 DATABASE_ERRORS = (*UNAVAILABLE, asyncpg.PostgresError)
@@ -81,7 +81,7 @@ async def open_database(home: Home) -> AsyncIterator[Database]:
 
 
 async def require_this_version(pool: Pool) -> None:
-    applied, known = await health.migrations(pool)
+    applied, known = await checks.migrations(pool)
     if applied > known:
         raise Conflict("the database was migrated by a later version of Tickbook")
     if applied < known:

@@ -13,7 +13,7 @@ from tickbook.core.errors import Conflict, Invalid, TickbookError
 from tickbook.home import Home
 from tickbook.settings import load_settings
 from tickbook.stack import postgres, tools
-from tickbook.store import health, restoring
+from tickbook.store import checks, restoring
 from tickbook.store.keyring import Keyring
 from tickbook.store.vault import Vault
 
@@ -32,7 +32,7 @@ async def back_up(home: Home, path: Path, *, overwrite: bool) -> datetime:
     if path.exists() and not overwrite:
         raise Conflict(f"{path} exists: choose another name, or pass --overwrite")
     async with open_database(home) as database:
-        if (await health.migrations(database.pool))[0] == 0:
+        if (await checks.migrations(database.pool))[0] == 0:
             raise Conflict("the database is still empty")
         secret = read_secret(home, load_settings(home))
         # With the wrong key, the backup could never be used.

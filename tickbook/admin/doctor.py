@@ -15,7 +15,7 @@ from tickbook.core.rules.turn import GRACE
 from tickbook.home import Home
 from tickbook.notify import mail
 from tickbook.settings import Settings, load_settings
-from tickbook.store import health, runners
+from tickbook.store import checks, health, runners
 from tickbook.store.database import Pool, now
 from tickbook.store.keyring import Keyring
 from tickbook.store.timeouts import within
@@ -75,7 +75,7 @@ async def _check_database(home: Home, settings: Settings) -> list[Finding]:
 async def _look_inside(home: Home, settings: Settings, pool: Pool) -> AsyncIterator[Finding]:
     yield ok("database", f"PostgreSQL {await pool.fetchval('SHOW server_version')} answers")
     yield await _check_clock(pool)
-    applied, known = await health.migrations(pool)
+    applied, known = await checks.migrations(pool)
     if applied != known:
         remedy = "upgrade Tickbook here" if applied > known else "start the API or a worker"
         yield fault("migrations", f"the database is at {applied}, this version at {known}", remedy)
@@ -108,7 +108,7 @@ async def _check_secret_key(home: Home, settings: Settings, pool: Pool) -> Findi
 
 
 async def _check_read_tables(pool: Pool) -> Finding:
-    if count := await health.count_underived(pool):
+    if count := await checks.count_underived(pool):
         message = f"out of step with the receipts of {counted(count, 'schedule')}"
         return fault("read tables", message, "run `tickbook rebuild`")
     return ok("read tables", "stand at each schedule's last receipt")
@@ -119,7 +119,7 @@ async def _check_workers(pool: Pool) -> Finding:
     if not alive:
         return fault("workers", "none is alive", "start `tickbook worker`, or read its log")
     served = sorted({worker["region"] for worker in alive})
-    unserved = {r: n for r, n in (await health.regions_in_use(pool)).items() if r not in served}
+    unserved = {r: n for r, n in (await checks.regions_in_use(pool)).items() if r not in served}
     if unserved:
         regions = ", ".join(f"{r} ({counted(n, 'schedule')})" for r, n in unserved.items())
         remedy = f"start a worker with TICKBOOK_REGION={min(unserved)}, or edit the schedules"
@@ -143,7 +143,7 @@ async def _check_mail(settings: Settings, pool: Pool) -> Finding:
         except TickbookError as error:
             return fault("mail", str(error), "correct TICKBOOK_SMTP_URL")
         return ok("mail", f"set to go through {server.host}")
-    if count := await health.count_notifying(pool):
+    if count := await checks.count_notifying(pool):
         message = f"no server is set, so the notices of {counted(count, 'schedule')} are not sent"
         return fault("mail", message, "set TICKBOOK_SMTP_URL for the workers")
     return ok("mail", "no schedule asks for any")

@@ -13,7 +13,7 @@ from tickbook.admin.access import (
 from tickbook.core.errors import NotFound
 from tickbook.home import Home, write_private
 from tickbook.settings import load_settings
-from tickbook.store import health, identities, receipts
+from tickbook.store import identities, journals, receipts
 from tickbook.store.database import Pool, transaction
 from tickbook.store.keyring import Keyring
 from tickbook.store.vault import Vault
@@ -35,14 +35,14 @@ async def rebuild(home: Home) -> Rebuilt:
         settings = load_settings(home)
         vault = Vault(read_secret(home, settings))
         await Keyring(vault).signer(database.pool)
-        async for schedule_id in health.every_journal(database.pool):
+        async for schedule_id in journals.all_ids(database.pool):
             done.receipts += await receipts.rebuild(database.pool, schedule_id)
             done.journals += 1
         if names_temporal(settings):
             # A workflow that found its tables empty has gone to sleep. Workers would wake it too,
             # but only once a tick is overdue.
             signals = Signals(await connect(settings, vault, lazy=True))
-            for schedule_id in await health.open_journals(database.pool):
+            for schedule_id in await journals.open_ids(database.pool):
                 if not await signals.nudge(schedule_id, "the read tables were rebuilt"):
                     break
     return done

@@ -1,4 +1,4 @@
-"""When a service looks for garbage. A full collection stalls its event loop."""
+"""Runs Python's full garbage collection when it is needed, since each one stalls the event loop."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""Tells schedules that their runs have ended, no faster than they can seal them.
+"""Tells schedules that their runs have ended, no faster than they can sign the receipts.
 
 A thousand calls at once would wait past Temporal's sticky timeout, and each would then cost a
 replay of its history.
@@ -24,13 +24,13 @@ class Announcer:
         return len(self.pending) > _AT_ONCE
 
     async def announce(self, schedule_id: str, run_id: str, report: Report) -> None:
-        """If every try fails, housekeeping sends a signal later."""
+        """If every try fails, the redelivery chore sends a signal later."""
         self.pending.add(run_id)
         try:
             for tries in range(_TRIES):
                 await asyncio.sleep(tries)
                 async with self._turns:
-                    if await self._signals.have_sealed(schedule_id, run_id, report):
+                    if await self._signals.run_finished(schedule_id, run_id, report):
                         return
         finally:
             self.pending.discard(run_id)

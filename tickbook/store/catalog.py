@@ -145,6 +145,13 @@ async def delete_workflow(sql: Sql, org_id: str, name: str) -> None:
 async def put_recipe(sql: Sql, org_id: str, recipe: Recipe) -> str:
     body = recipe.canonical()
     sha256 = hashlib.sha256(body.encode()).hexdigest()
+    # Renewing an old recipe keeps it from being pruned before the schedule that needs it is stored.
+    await sql.execute(
+        """UPDATE recipes SET stored_at = now()
+           WHERE org_id = $1 AND sha256 = $2 AND stored_at < now() - interval '1 hour'""",
+        org_id,
+        sha256,
+    )
     await sql.execute(
         "INSERT INTO recipes VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
         org_id,

@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,8 @@ from temporalio.service import GrpcCompression
 
 from tickbook.settings import Settings
 from tickbook.store.vault import Vault
+
+RPC_TIMEOUT = timedelta(seconds=10)
 
 _MAC = "tickbook-hmac"
 

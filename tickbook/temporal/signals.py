@@ -20,7 +20,7 @@ from tickbook.temporal import messages
 
 _AT_ONCE = 16
 _TIMEOUT_SECONDS = 3
-_SEALING_SECONDS = 10
+_UPDATE_SECONDS = 10
 _UNDELIVERED = (RPCError, RuntimeError, TimeoutError)  # A failed connect is the second.
 
 log = structlog.get_logger()
@@ -35,11 +35,7 @@ class Signals:
         return await self._send(schedule_id, command.order.kind, command)
 
     async def run_finished(self, schedule_id: str, run_id: str, report: Report) -> bool:
-        news = messages.RunFinished(run_id=run_id, report=report)
-        return await self._send(schedule_id, messages.RUN_FINISHED, news)
-
-    async def have_sealed(self, schedule_id: str, run_id: str, report: Report) -> bool:
-        """As `run_finished`, but by an update, which returns once the schedule has had its turn.
+        """Sends an update, which returns once the schedule has had its turn.
 
         An update costs Temporal one write where a signal costs three. It is not kept for a
         workflow that is absent or slow, so then a signal follows.
@@ -48,10 +44,10 @@ class Signals:
         news = messages.RunFinished(run_id=run_id, report=report)
         fault_point("before-signal")
         try:
-            async with asyncio.timeout(_SEALING_SECONDS):
+            async with asyncio.timeout(_UPDATE_SECONDS):
                 await _cancellably(handle.execute_update(messages.RUN_FINISHED, news))
         except (*_UNDELIVERED, CutShort, WorkflowUpdateFailedError):
-            return await self.run_finished(schedule_id, run_id, report)
+            return await self._send(schedule_id, messages.RUN_FINISHED, news)
         fault_point("after-signal")
         return True
 

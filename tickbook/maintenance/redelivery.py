@@ -1,0 +1,37 @@
+"""Signals a schedule again when it has not acted on a command, a claim or a tick in time."""
+
+from datetime import timedelta
+
+from tickbook.runner.runner import Runner
+from tickbook.store import claims, commands, health
+from tickbook.store.database import Pool
+from tickbook.temporal.signals import Signals, send_all
+
+_LATE = timedelta(seconds=20)
+
+
+class Redelivery:
+    def __init__(self, pool: Pool, signals: Signals, runner: Runner) -> None:
+        self._pool = pool
+        self._signals = signals
+        self._runner = runner
+
+    async def commands(self) -> None:
+        due = await commands.due_for_nudge(self._pool)
+        await send_all(self._signals.command(*each) for each in due)
+
+    async def _remind(self, reminder: claims.Reminder) -> bool:
+        news = "has ended" if reminder.report else "is still waiting"
+        delivered = await self._signals.nudge(reminder.schedule_id, f"{reminder.run_id} {news}")
+        if delivered:
+            await claims.note_delivered(self._pool, reminder)
+        return delivered
+
+    async def claims(self) -> None:
+        if due := await claims.due_for_nudge(self._pool):
+            seen_to = await self._runner.see_to([each.run_id for each in due])
+            await send_all(self._remind(each) for each in due if each.run_id not in seen_to)
+
+    async def ticks(self) -> None:
+        late = await health.overdue(self._pool, _LATE)
+        await send_all(self._signals.nudge(each, "a tick is overdue") for each in late)
