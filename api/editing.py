@@ -119,10 +119,10 @@ class Editor:
         for schedule in await schedules.using(self.sql, session.org_id, things):
             spec, name = spec_of(schedule), schedule.row["name"]
             identity = await identities.find(self.sql, session.org_id, schedule.row["run_as"])
-            if identity and identity["role"] and identity["id"] != session.caller.id:
+            if identity and identity.role and identity.id != session.caller.id:
                 if not take_over:
                     raise Forbidden(
-                        f"the schedule {name} uses this and runs as {identity['name']}; set "
+                        f"the schedule {name} uses this and runs as {identity.name}; set "
                         "take_over to have it run as you, or move it to a service identity",
                         code="must_take_over",
                     )

@@ -13,7 +13,7 @@ async def ensure_first_owner(service: Service) -> None:
         await take_turns(connection, "first owner")
         owner = await identities.first_owner(connection)
         if owner is None:
-            org_id = (await identities.create_organization(connection, "default"))["id"]
+            org_id = (await identities.create_organization(connection, "default")).id
             owner = await identities.create(connection, org_id, "owner", "owner", operator=True)
             _, token = await identities.issue_key(connection, owner, "first")
             # Before the commit: a crash in between must not leave an owner whom nobody can be.
@@ -26,6 +26,6 @@ async def ensure_first_owner(service: Service) -> None:
                 access_key_id=settings.s3_access_key_id,
                 secret_access_key=settings.s3_secret_access_key.get_secret_value(),
             )
-            held = identities.secrets_of(service.vault, owner["id"], owner)
+            held = identities.decrypt_secrets(service.vault, owner.id, owner.secrets)
             updated = held.model_copy(update={"storage": storage})
-            await identities.set_secrets(connection, service.vault, owner["id"], updated)
+            await identities.set_secrets(connection, service.vault, owner.id, updated)

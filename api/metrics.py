@@ -66,7 +66,7 @@ async def _scrape(pool: Pool, token: str | None) -> _Scrape:
         overdue = set(await health.overdue(connection, health.OVERDUE_AFTER))
         families = await _totals(connection, overdue)
         if caller:
-            rows = await metrics.by_schedule(connection, caller["org_id"])
+            rows = await metrics.by_schedule(connection, caller.org_id)
             families += _by_schedule(rows, overdue)
     return _Scrape(families)
 

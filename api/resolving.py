@@ -167,20 +167,20 @@ class Resolver:
         identity = await identities.find(self.sql, self.org_id, wanted)
         if identity is None:
             raise Invalid(f"no identity {brief(wanted)}", field="run_as")
-        if identity["disabled"] and not (before and before.run_as == identity["id"]):
-            raise Invalid(f"the identity {identity['name']} is disabled", field="run_as")
-        if identity["role"] and identity["id"] != caller.id:
-            if before is None or before.run_as != identity["id"]:
+        if identity.disabled and not (before and before.run_as == identity.id):
+            raise Invalid(f"the identity {identity.name} is disabled", field="run_as")
+        if identity.role and identity.id != caller.id:
+            if before is None or before.run_as != identity.id:
                 rule = "must be yourself or a service identity, never another person"
                 raise Forbidden(rule, field="run_as")
             if before.recipe_sha256 != recipe_sha256:
                 raise Forbidden(
-                    f"it runs as {identity['name']}; to change what it runs, take it over by "
+                    f"it runs as {identity.name}; to change what it runs, take it over by "
                     "setting run_as to `me` or to a service identity",
                     code="must_take_over",
                     field="run_as",
                 )
-        return str(identity["id"])
+        return identity.id
 
     async def _position(
         self,

@@ -16,12 +16,11 @@ from tickbook.service import Service
 from tickbook.settings import Settings
 from tickbook.store import idempotency, identities, schedules
 from tickbook.store.database import Connection, Pool, Sql, take_turns, transaction
-from tickbook.store.identities import Role
+from tickbook.store.identities import Caller, Role
 from tickbook.temporal.signals import Signals
 
 T = TypeVar("T")
 
-_RANK: dict[Role, int] = {"member": 0, "admin": 1, "owner": 2}
 _LONGEST_IDEMPOTENCY_KEY = 255
 
 
@@ -30,19 +29,6 @@ class Backend:
     service: Service
     temporal: Client
     signals: Signals
-
-
-@dataclass(frozen=True)
-class Caller:
-    id: str
-    org_id: str
-    name: str
-    role: Role
-    operator: bool
-    key_id: str
-
-    def ranks_as(self, role: Role) -> bool:
-        return _RANK[self.role] >= _RANK[role]
 
 
 @dataclass(frozen=True)
@@ -130,10 +116,10 @@ async def _authenticate(
     backend: Backend = request.app.state.backend
     if credentials is None:
         raise Unauthenticated("send an API key as `Authorization: Bearer TOKEN`")
-    row = await identities.caller_with_token(backend.service.pool, credentials.credentials)
-    if row is None:
+    caller = await identities.caller_with_token(backend.service.pool, credentials.credentials)
+    if caller is None:
         raise Unauthenticated("the API key is unknown or revoked")
-    return Session(backend, Caller(**row), request, response)
+    return Session(backend, caller, request, response)
 
 
 Authenticated = Annotated[Session, Depends(_authenticate)]

@@ -75,8 +75,8 @@ async def seed(database_url: str, *, schedule_count: int = 1000, runs: int = 600
         recipe = Recipe(script=Script(uri=SCRIPT), runtime="default")
         job = Job(
             script=SCRIPT,
-            recipe_sha256=await catalog.put_recipe(connection, owner["org_id"], recipe),
-            run_as=owner["id"],
+            recipe_sha256=await catalog.put_recipe(connection, owner.org_id, recipe),
+            run_as=owner.id,
             region="local",
             timeout_seconds=3600,
         )
@@ -104,11 +104,11 @@ async def _seed_one(
         name=name, interval=interval, definition=Definition(uri=SCRIPT), run_as=job.run_as
     )
     saved = schedules.Saved(spec.model_dump_json(exclude_none=True), terms, [SCRIPT], None, [])
-    await schedules.insert(connection, owner["org_id"], schedule_id, saved, direct=False)
+    await schedules.insert(connection, owner.org_id, schedule_id, saved, direct=False)
     start = end - ticks * step
     receipts = (_receipt_format(schedule_id, job, failed=failed) for failed in (False, True))
     holes = await connection.fetchval(
-        _HISTORY, owner["org_id"], schedule_id, start, step, ticks, *receipts, number
+        _HISTORY, owner.org_id, schedule_id, start, step, ticks, *receipts, number
     )
     state = State(
         seq=ticks,

@@ -15,11 +15,12 @@ from pydantic import ValidationError
 from api import problems
 from api.console.rendering import render
 from api.console.visit import Form, Visit
-from api.session import Backend, Caller, Session
+from api.session import Backend, Session
 from tickbook.core.errors import Forbidden, Invalid, TickbookError, Unauthenticated
 from tickbook.settings import Settings
 from tickbook.store import identities, viewers
 from tickbook.store.database import UNAVAILABLE
+from tickbook.store.identities import Caller
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HEADERS = {
@@ -92,8 +93,7 @@ def csrf_token(cookie: str) -> str:
 async def caller_of(request: Request) -> Caller | None:
     pool = backend_of(request).service.pool
     key_id = await viewers.key_behind(pool, "browser", cookie_of(request))
-    row = await identities.caller_with_key(pool, key_id) if key_id else None
-    return Caller(**row) if row else None
+    return await identities.caller_with_key(pool, key_id) if key_id else None
 
 
 def check_csrf(request: Request) -> None:

@@ -33,7 +33,7 @@ async def sign_in(request: Request, response: Response, form: Posted) -> Done:
     caller = await identities.caller_with_token(pool, form["key"])
     if caller is None:
         raise Unauthenticated("is unknown or revoked", field="key")
-    gate.set_cookie(request, response, await viewers.issue(pool, "browser", caller["key_id"]))
+    gate.set_cookie(request, response, await viewers.issue(pool, "browser", caller.key_id))
     return Done(location=_own_page(form["next"]))
 
 

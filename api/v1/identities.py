@@ -14,7 +14,7 @@ from tickbook.core.identity import Secrets, Storage
 from tickbook.core.limits import KIB, size_in_words
 from tickbook.core.quoting import brief
 from tickbook.store import identities
-from tickbook.store.database import Connection, Row, Sql, transaction
+from tickbook.store.database import Connection, Sql, transaction
 
 router = APIRouter(tags=["identities"])
 
@@ -49,16 +49,21 @@ class StorageCredentials(Body):
         return self
 
 
-class Holdings(Body):
+class IdentitySecrets(Body):
     storage: StorageCredentials | None = None
     connections: Document | None = Field(None, description="By name. Null removes that one.")
+    plain: list[Annotated[str, Field(min_length=1, max_length=200)]] | None = Field(
+        None,
+        max_length=200,
+        description="Further keys whose values are no secret. It replaces the earlier list.",
+    )
 
 
-class NewIdentity(Holdings):
+class NewIdentity(IdentitySecrets):
     name: Name
 
 
-class IdentityEdit(Holdings):
+class IdentityEdit(IdentitySecrets):
     disabled: bool | None = None
 
 
@@ -75,6 +80,7 @@ class Identity(BaseModel):
     disabled: bool
     storage: StorageShown
     connections: list[str]
+    plain: list[str]
     created_at: datetime
 
 
@@ -111,10 +117,10 @@ async def edit_identity(session: Authenticated, identity: str, patch: IdentityEd
     async with transaction(session.pool) as connection:
         await session.lock_settings(connection)
         row = await _find(session, connection, identity)
-        if row["role"] and (row["id"] != session.caller.id or patch.disabled is not None):
+        if row.role and (row.id != session.caller.id or patch.disabled is not None):
             raise Forbidden("only that person changes their secrets, and /v1/members removes them")
         if patch.disabled is not None:
-            await identities.set_disabled(connection, row["id"], patch.disabled)
+            await identities.set_disabled(connection, row.id, patch.disabled)
         return await _update(session, connection, row, patch)
 
 
@@ -124,38 +130,42 @@ async def disable_identity(session: Authenticated, identity: str) -> Identity:
     return await edit_identity(session, identity, IdentityEdit(disabled=True))
 
 
-async def _update(session: Session, connection: Connection, row: Row, given: Holdings) -> Identity:
+async def _update(
+    session: Session, connection: Connection, row: identities.Identity, given: IdentitySecrets
+) -> Identity:
     vault = session.service.vault
-    held = identities.secrets_of(vault, row["id"], row)
+    held = identities.decrypt_secrets(vault, row.id, row.secrets)
     storage, connections = held.storage, held.connections | (given.connections or {})
     if "storage" in given.model_fields_set:
         storage = Storage(**given.storage.model_dump()) if given.storage else Storage()
     kept = {name: value for name, value in connections.items() if value is not None}
-    secrets = Secrets(storage=storage, connections=kept)
+    plain = (given.plain or []) if "plain" in given.model_fields_set else held.plain
+    secrets = Secrets(storage=storage, connections=kept, plain=sorted(set(plain)))
     if len(secrets.model_dump_json()) > SECRETS_BYTES:
         limit = size_in_words(SECRETS_BYTES)
         raise TooLarge(f"an identity's secrets are past the limit of {limit}", field="connections")
-    await identities.set_secrets(connection, vault, row["id"], secrets)
-    return _shown(session, await _find(session, connection, row["id"]))
+    await identities.set_secrets(connection, vault, row.id, secrets)
+    return _shown(session, await _find(session, connection, row.id))
 
 
-async def _find(session: Session, sql: Sql, identity: str) -> Row:
+async def _find(session: Session, sql: Sql, identity: str) -> identities.Identity:
     wanted = session.caller.id if identity == "me" else identity
     if row := await identities.find(sql, session.org_id, wanted):
         return row
     raise NotFound(f"no identity {brief(identity)}")
 
 
-def _shown(session: Session, row: Row) -> Identity:
-    held = identities.secrets_of(session.service.vault, row["id"], row)
+def _shown(session: Session, row: identities.Identity) -> Identity:
+    held = identities.decrypt_secrets(session.service.vault, row.id, row.secrets)
     storage = held.storage
     return Identity(
-        **row,
-        kind="person" if row["role"] else "service",
+        **vars(row),
+        kind="person" if row.role else "service",
         storage=StorageShown(
             endpoint=storage.endpoint,
             region=storage.region,
             has_credentials=storage.access_key_id is not None,
         ),
         connections=sorted(held.connections),
+        plain=held.plain,
     )

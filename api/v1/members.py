@@ -11,8 +11,8 @@ from api.session import Authenticated, Session
 from tickbook.core.errors import Conflict, Forbidden, NotFound
 from tickbook.core.quoting import brief
 from tickbook.store import identities
-from tickbook.store.database import Connection, Row, Sql, transaction
-from tickbook.store.identities import Role
+from tickbook.store.database import Connection, Sql, transaction
+from tickbook.store.identities import ApiKey, Identity, Role
 
 router = APIRouter(tags=["members"])
 
@@ -33,6 +33,7 @@ class Member(BaseModel):
     operator: bool
     disabled: bool
     created_at: datetime
+    access_reset_at: datetime | None
 
 
 class MemberWithToken(Member):
@@ -78,7 +79,7 @@ class Me(Member):
 async def get_me(session: Authenticated) -> Me:
     (organization,) = await identities.organizations(session.pool, session.org_id)
     me = await _find_member(session, session.pool, session.caller.id)
-    return Me(**me, organization=Organization(**organization))
+    return Me(**vars(me), organization=Organization(**vars(organization)))
 
 
 @router.post("/members", status_code=201)
@@ -89,7 +90,7 @@ async def add_member(session: Authenticated, new: NewMember) -> MemberWithToken:
     async def add(connection: Connection) -> MemberWithToken:
         member = await identities.create(connection, session.org_id, new.name, new.role)
         _, token = await identities.issue_key(connection, member, "first")
-        return MemberWithToken(**member, token=token)
+        return MemberWithToken(**vars(member), token=token)
 
     return await session.write(MemberWithToken, add)
 
@@ -99,8 +100,8 @@ async def list_members(
     session: Authenticated, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Page[Member]:
     everyone = await identities.of_organization(session.pool, session.org_id)
-    people = [row for row in everyone if row["role"]]
-    return page_from_all(people, limit, cursor, lambda row: Member(**row))
+    people = [row for row in everyone if row.role]
+    return page_from_all(people, limit, cursor, lambda row: Member(**vars(row)))
 
 
 @router.patch("/members/{member}")
@@ -110,8 +111,8 @@ async def change_role(session: Authenticated, member: str, change: RoleChange) -
         row = await _member_to_change(
             session, connection, member, stays_owner=change.role == "owner"
         )
-        await identities.set_role(connection, row["id"], change.role)
-        return Member(**await _find_member(session, connection, row["id"]))
+        await identities.set_role(connection, row.id, change.role)
+        return Member(**vars(await _find_member(session, connection, row.id)))
 
 
 @router.delete("/members/{member}")
@@ -120,8 +121,28 @@ async def remove_member(session: Authenticated, member: str) -> Member:
     session.require("admin")
     async with transaction(session.pool) as connection:
         row = await _member_to_change(session, connection, member, stays_owner=False)
-        await identities.set_disabled(connection, row["id"], True)
-        return Member(**await _find_member(session, connection, row["id"]))
+        await identities.set_disabled(connection, row.id, True)
+        return Member(**vars(await _find_member(session, connection, row.id)))
+
+
+@router.post("/members/{member}/reset-access")
+async def reset_access(session: Authenticated, member: str) -> MemberWithToken:
+    """Gives a member who lost their keys a new one, which is shown this once.
+
+    The owner who asks sees that key, so the member's other keys are revoked and their own secrets
+    erased. The member's `access_reset_at` and the new key's name show everyone that it happened.
+    """
+    session.require("owner")
+
+    async def reset(connection: Connection) -> MemberWithToken:
+        row = await _member_to_change(session, connection, member, stays_owner=True)
+        if row.id == session.caller.id:
+            raise Conflict("you still have access; create a further key instead", code="own_access")
+        await identities.reset_access(connection, row.id)
+        _, token = await identities.issue_key(connection, row, f"reset by {session.caller.name}")
+        return MemberWithToken(**vars(await _find_member(session, connection, row.id)), token=token)
+
+    return await session.write(MemberWithToken, reset)
 
 
 @router.post("/keys", status_code=201)
@@ -131,7 +152,7 @@ async def create_key(session: Authenticated, new: NewKey | None = None) -> KeyWi
     async def create(connection: Connection) -> KeyWithToken:
         me = await _find_member(session, connection, session.caller.id)
         key, token = await identities.issue_key(connection, me, (new or NewKey()).name)
-        return KeyWithToken(**key, member=me["id"], token=token)
+        return KeyWithToken(**vars(key), member=me.id, token=token)
 
     return await session.write(KeyWithToken, create)
 
@@ -148,13 +169,11 @@ async def revoke_key(session: Authenticated, key: str) -> Key:
     """Anyone revokes their own. An admin revokes others' too, but only an owner an owner's."""
     async with transaction(session.pool) as connection:
         await session.lock_settings(connection)
-        keys = {row["id"]: row for row in await identities.keys(connection, session.org_id)}
+        keys = {row.id: row for row in await identities.keys(connection, session.org_id)}
         if key not in keys:
             raise NotFound(f"no key {brief(key)}")
-        holder = keys[key]["identity_id"]
-        live = [
-            k["id"] for k in keys.values() if k["identity_id"] == holder and not k["revoked_at"]
-        ]
+        holder = keys[key].identity_id
+        live = [k.id for k in keys.values() if k.identity_id == holder and not k.revoked_at]
         if holder != session.caller.id:
             _require_rank_over(session, await _find_member(session, connection, holder))
         elif session.caller.role == "owner" and live == [key]:
@@ -177,9 +196,9 @@ async def create_organization(
 
     async def create(connection: Connection) -> OrganizationWithToken:
         organization = await identities.create_organization(connection, new.name)
-        owner = await identities.create(connection, organization["id"], new.owner, "owner")
+        owner = await identities.create(connection, organization.id, new.owner, "owner")
         _, token = await identities.issue_key(connection, owner, "first")
-        return OrganizationWithToken(**organization, token=token)
+        return OrganizationWithToken(**vars(organization), token=token)
 
     return await session.write(OrganizationWithToken, create)
 
@@ -191,37 +210,37 @@ async def list_organizations(
     """Your own, or for the operator all."""
     only = None if session.caller.operator else session.org_id
     rows = await identities.organizations(session.pool, only)
-    return page_from_all(rows, limit, cursor, lambda row: Organization(**row))
+    return page_from_all(rows, limit, cursor, lambda row: Organization(**vars(row)))
 
 
-async def _find_member(session: Session, sql: Sql, member: str) -> Row:
+async def _find_member(session: Session, sql: Sql, member: str) -> Identity:
     row = await identities.find(sql, session.org_id, member)
-    if row is None or row["role"] is None:
+    if row is None or row.role is None:
         raise NotFound(f"no member {brief(member)}")
     return row
 
 
-def _require_rank_over(session: Session, member: Row) -> None:
-    session.require("owner" if member["role"] == "owner" else "admin")
-    if member["operator"]:
+def _require_rank_over(session: Session, member: Identity) -> None:
+    session.require("owner" if member.role == "owner" else "admin")
+    if member.operator:
         session.require_operator()
 
 
 async def _member_to_change(
     session: Session, connection: Connection, member: str, *, stays_owner: bool
-) -> Row:
+) -> Identity:
     await session.lock_settings(connection)
     row = await _find_member(session, connection, member)
     _require_rank_over(session, row)
-    if row["role"] == "owner" and not stays_owner:
+    if row.role == "owner" and not stays_owner:
         everyone = await identities.of_organization(connection, session.org_id)
-        others = [o for o in everyone if o["id"] != row["id"] and not o["disabled"]]
-        if not any(other["role"] == "owner" for other in others):
+        others = [o for o in everyone if o.id != row.id and not o.disabled]
+        if not any(other.role == "owner" for other in others):
             raise Conflict("an organization needs an owner", code="last_owner")
-        if row["operator"]:
+        if row.operator:
             raise Forbidden("the service's operator stays an owner")
     return row
 
 
-def _key(row: Row) -> Key:
-    return Key(**row, member=row["identity_id"])
+def _key(row: ApiKey) -> Key:
+    return Key(**vars(row), member=row.identity_id)

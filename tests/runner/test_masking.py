@@ -56,4 +56,8 @@ def test_a_stream_is_masked_the_same_however_it_is_cut(secrets, text, read_size)
     reads = [masker.feed(data[at : at + read_size]) for at in range(0, len(data), read_size)]
     shown = (b"".join(reads) + masker.feed(b"", final=True)).decode()
     assert shown == mask(text, secrets)
-    assert not any(secret in shown for secret in secrets)
+    assert not any(secret in (shown if len(secret) > 3 else shown.split()) for secret in secrets)
+
+
+def test_a_very_short_secret_is_masked_only_as_a_whole_word():
+    assert mask("pin=123 of 1234 in a123", ["123"]) == "pin=*** of 1234 in a123"

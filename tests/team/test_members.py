@@ -145,3 +145,20 @@ def test_a_waiting_run_never_runs_a_new_owners_script_as_the_person_before(org):
     org.member("admin").call("PUT", "/scripts/a.sh?take_over=true", content="env")
     (entry,) = org.entries(schedule, kind="tick", state="FAILED")
     assert entry["reason"].startswith("taken_over")
+
+
+def test_an_owner_resets_a_members_access_visibly_and_gains_none_of_their_secrets(api):
+    lost = api.member("admin")
+    name = lost.get("/me")["name"]
+    lost.patch("/identities/me", {"connections": {"bank": "throwaway-password"}})
+    path = f"/members/{name}/reset-access"
+    api.member("admin").post(path, expect=403)
+
+    found = Api(api.stack, api.post(path)["token"])
+    lost.call("GET", "/me", expect=401)
+    assert found.get("/me")["name"] == name
+    assert found.get("/identities/me")["connections"] == []
+    assert [m["name"] for m in found.all("/members") if m["access_reset_at"]][-1] == name
+    assert found.all("/keys")[-1]["name"] == "reset by owner"
+    assert api.post("/members/owner/reset-access", expect=409)["code"] == "own_access"
+    api.member("owner").post("/members/owner/reset-access", expect=403)

@@ -35,6 +35,7 @@ TABLE = {
     "POST /members": Rule("admin", named()),
     "PATCH /members/{member}": Rule("admin", {"role": "member"}),
     "DELETE /members/{member}": Rule("admin"),
+    "POST /members/{member}/reset-access": Rule("owner"),
     "GET /keys": Rule("member"),
     "POST /keys": Rule("member"),
     "DELETE /keys/{key}": Rule("admin"),

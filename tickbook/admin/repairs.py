@@ -67,6 +67,6 @@ async def issue_operator_key(pool: Pool) -> str:
         operator = await identities.first_owner(connection)
         if operator is None:
             raise NotFound("the database has no owner yet: start the API once")
-        await identities.set_disabled(connection, operator["id"], False)
-        await identities.set_role(connection, operator["id"], "owner")
+        await identities.set_disabled(connection, operator.id, False)
+        await identities.set_role(connection, operator.id, "owner")
         return (await identities.issue_key(connection, operator, "recovery"))[1]

@@ -21,6 +21,7 @@ from tickbook.cli.output import Json, say, table
 from tickbook.cli.schedules import timing_of
 from tickbook.cli.trust import pin
 from tickbook.core.amounts import counted
+from tickbook.core.errors import TickbookError, Unauthenticated
 from tickbook.core.timing.durations import read_duration
 from tickbook.home import Home
 
@@ -37,12 +38,16 @@ def greet() -> None:
     ready = json.loads(home.client_file.read_bytes())
     places = {"API": ready["url"], "Console": ready["url"], "Temporal UI": ready["temporal_ui"]}
     if not ready["token"]:
-        return _show(places, home)
+        return _show_locked_out(places, home)
     client = Client.connect()
     try:
         places["Console"] = f"{client.post('/sign-in-links')['url']} (signs you in, once)"
-    finally:
+    except TickbookError as error:
+        if error.code == Unauthenticated.code:
+            return _show_locked_out(places, home)
         _show(places, home)
+        raise
+    _show(places, home)
     if not all(worker["sandboxed"] for worker in client.all("/workers")):
         say("Scripts are not sandboxed here: they have the service's own rights, and its keys.")
     pin(home, client.get("/receipts/key")["pem"])
@@ -72,6 +77,14 @@ def _show(places: Json, home: Home) -> None:
     say("", "Tickbook is ready. Ctrl-C stops it.")
     table([row for row in (places | {"Home": str(home.path)}).items() if row[1]], indent="  ")
     say("")
+
+
+def _show_locked_out(places: Json, home: Home) -> None:
+    _show(places, home)
+    say(
+        "There is no sign-in link, because the owner's key in this home is revoked or missing.",
+        f"For a new key: {command_line('owner-token')}",
+    )
 
 
 def _await_catching_up(client: Client, ready_at: datetime) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from tickbook.cli.client import Client, segment
+from tickbook.cli.client import Client, given, segment
 from tickbook.cli.exits import Misused
 from tickbook.cli.options import DEFAULT_LIMIT, STDIN, AsJson, File, Limit, parse_object, read_file
 from tickbook.cli.output import Columns, Json, listing, report
@@ -33,12 +33,16 @@ class Secrets:
     `endpoint`, `region` and `session_token`."""
     connections: File | None = None
     """A JSON file of secrets by name, or - for standard input. Others that it has are kept."""
+    plain: list[str] | None = None
+    """A key whose values are no secret, and so are not masked. Repeat it for each such key: they
+    replace the earlier ones."""
 
     def read(self) -> Json:
         if self.storage == self.connections == STDIN:
             raise Misused("only one of --storage and --connections can be standard input")
         files = {"storage": self.storage, "connections": self.connections}
-        return {name: _read(file, f"--{name}") for name, file in files.items() if file}
+        secrets = {name: _read(file, f"--{name}") for name, file in files.items() if file}
+        return secrets | given({"plain": self.plain})
 
 
 @app.command
@@ -68,10 +72,13 @@ def edit(
     secrets: Secrets | None = None,
     remove_connection: list[str] | None = None,
     remove_storage: bool = False,
+    remove_plain: bool = False,
     as_json: AsJson = False,
 ) -> None:
     """Set or remove an identity's secrets."""
-    patch = ({"storage": None} if remove_storage else {}) | (secrets.read() if secrets else {})
+    removals = {"storage": remove_storage, "plain": remove_plain}
+    patch: Json = {name: None for name, removed in removals.items() if removed}
+    patch |= secrets.read() if secrets else {}
     if remove_connection:
         patch["connections"] = dict.fromkeys(remove_connection) | (patch.get("connections") or {})
     if not patch:

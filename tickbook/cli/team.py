@@ -35,7 +35,7 @@ def add_member(name: str, *, role: Role = "member", as_json: AsJson = False) -> 
 @members.command(name="list")
 def list_members(*, limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
     """List the members."""
-    columns = _columns("name", "role", "operator", "disabled", "id")
+    columns = _columns("name", "role", "operator", "disabled", "id", "access_reset_at")
     listing(Client.connect().page("/members", limit), as_json, columns)
 
 
@@ -51,6 +51,13 @@ def remove_member(member: str, *, as_json: AsJson = False) -> None:
     """Revoke a member's keys. Schedules that run as them fail to start until taken over."""
     removed = Client.connect().call("DELETE", f"/members/{segment(member)}")
     report(removed, as_json, f"Removed {removed['name']}.")
+
+
+@members.command
+def reset_access(member: str, *, as_json: AsJson = False) -> None:
+    """Print a new key for a member who lost theirs. Their other keys and own secrets are erased."""
+    reset = Client.connect().post(f"/members/{segment(member)}/reset-access")
+    _show_token(reset, as_json, f"Revoked the keys of {reset['name']}, and erased their secrets.")
 
 
 @keys.command(name="create")

@@ -3,53 +3,81 @@
 import json
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from urllib.parse import quote, quote_plus
 
 MASK = b"***"
 _TELLING_LINE_LENGTH = 16
 """A line this long is masked even without the rest of its secret, as in an indented PEM key."""
+_SHORTEST_INSIDE_A_WORD = 4
+"""A shorter secret is masked only as a whole word, or it would riddle every text."""
 
 
 def mask(text: str, secrets: Sequence[str]) -> str:
-    masked = Masker(secrets).feed(_encode(text), final=True)
-    return masked.decode(errors="surrogatepass")
+    return Masker(secrets).mask_text(text)
 
 
 class Masker:
-    """Masks a stream, with the same result however it is cut into reads."""
+    """Masks whole texts, or a stream with the same result however it is cut into reads."""
 
     def __init__(self, secrets: Sequence[str]) -> None:
         forms = {_encode(form) for secret in secrets for form in _spellings(secret) if form.strip()}
         self._forms = sorted(forms, key=len, reverse=True)
+        self._last_shown = b" "
         self._held = b""
+
+    def may_match(self, data: bytes) -> bool:
+        """A plain search is many times faster than the pattern, and most output holds no secret."""
+        return any(form in data for form in self._forms)
+
+    def mask_bytes(self, data: bytes) -> bytes:
+        return self._pattern.sub(MASK, data) if self.may_match(data) else data
+
+    def mask_text(self, text: str) -> str:
+        return self.mask_bytes(_encode(text)).decode(errors="surrogatepass")
 
     def feed(self, data: bytes, *, final: bool = False) -> bytes:
         """What is safe to show so far. An end that may be the start of a secret is held back."""
-        data = self._held + data
-        shown, position = [], 0
-        undecided = len(data) if final else self._unfinished_secret(data, 0)
-        # A plain search is many times faster than the pattern, and most output holds no secret.
-        if any(form in data for form in self._forms):
-            for match in re.finditer(b"|".join(map(re.escape, self._forms)), data):
+        # The byte before tells whether a short secret begins a word.
+        data = self._last_shown + self._held + data
+        shown, position = [], 1
+        undecided = len(data) if final else self._unfinished_secret(data, position)
+        if self.may_match(data):
+            for match in self._pattern.finditer(data, position):
                 if match.start() >= undecided:
                     break
                 shown += [data[position : match.start()], MASK]
                 position = match.end()
                 if position > undecided:
                     undecided = self._unfinished_secret(data, position)
-        self._held = data[undecided:]
+        self._last_shown, self._held = data[undecided - 1 : undecided], data[undecided:]
         return b"".join([*shown, data[position:undecided]])
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[bytes]:
+        return re.compile(
+            b"|".join(
+                (rb"(?<!\w)%b(?!\w)" if _is_short(form) else b"%b") % re.escape(form)
+                for form in self._forms
+            )
+        )
 
     def _unfinished_secret(self, data: bytes, start: int) -> int:
         """The first place from which the rest of `data` begins some secret, else its length."""
         earliest = len(data)
         for form in self._forms:
-            place = data.find(form[0], max(start, len(data) - len(form) + 1), earliest)
+            # A short secret is undecided until the byte after it has come.
+            needed = len(form) + _is_short(form)
+            place = data.find(form[0], max(start, len(data) - needed + 1), earliest)
             while place != -1 and not form.startswith(data[place:]):
                 place = data.find(form[0], place + 1, earliest)
             if place != -1:
                 earliest = place
         return earliest
+
+
+def _is_short(form: bytes) -> bool:
+    return len(form) < _SHORTEST_INSIDE_A_WORD
 
 
 def _spellings(secret: str) -> set[str]:

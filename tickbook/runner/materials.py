@@ -37,7 +37,8 @@ async def gather(service: Service, cache: ScriptCache, run: Attempt) -> Material
         raise StartFailure("taken_over", detail)
     if recipe.workflow and not row["workflow_exists"]:
         raise StartFailure("workflow_deleted", f"the saved workflow {recipe.workflow} was deleted")
-    secrets = _with_default_server(service, identities.secrets_of(service.vault, job.run_as, row))
+    held = identities.decrypt_secrets(service.vault, job.run_as, row["secrets"])
+    secrets = _with_default_server(service, held)
     files = {each.uri: await _fetch(cache, row, secrets.storage, each) for each in recipe.scripts}
     command = None
     if recipe.command:
