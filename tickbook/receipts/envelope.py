@@ -5,6 +5,7 @@ import json
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -32,20 +33,6 @@ class Envelope(NamedTuple):
     key_id: str
     signature: bytes
 
-    @classmethod
-    def parse(cls, text: bytes) -> "Envelope":
-        try:
-            fields = json.loads(text)
-            (signature,) = fields["signatures"]
-            return cls(
-                str(fields["payloadType"]),
-                b64decode(fields["payload"], validate=True),
-                str(signature["keyid"]),
-                b64decode(signature["sig"], validate=True),
-            )
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise NotAuthentic("it is not a DSSE envelope with one signature") from None
-
     def as_json(self) -> dict[str, object]:
         return {
             "payloadType": self.payload_type,
@@ -56,13 +43,36 @@ class Envelope(NamedTuple):
     def verified_payload(self, payload_type: str, keys: TrustedKeys) -> bytes:
         if self.payload_type != payload_type:
             raise NotAuthentic(f"its payload type is not {payload_type}")
-        if self.key_id not in keys:
+        # In DSSE a key id is an optional hint that nobody signed, so it only sets the order.
+        message = _signed_bytes(payload_type, self.payload)
+        for key_id in sorted(keys, key=lambda key_id: key_id != self.key_id):
+            with suppress(InvalidSignature):
+                keys[key_id].verify(self.signature, message)
+                return self.payload
+        if self.key_id and self.key_id not in keys:
             raise NotAuthentic(f"it is signed by key {self.key_id!r}, which was not supplied")
+        raise NotAuthentic("its signature does not match its content")
+
+
+def open_envelope(text: bytes, payload_type: str, keys: TrustedKeys) -> bytes:
+    """The payload of an envelope in JSON, if a trusted key made any one of its signatures."""
+    try:
+        fields = json.loads(text)
+        kind, payload = str(fields["payloadType"]), _from_base64(fields["payload"])
+        candidates = [
+            Envelope(kind, payload, str(each.get("keyid") or ""), _from_base64(each["sig"]))
+            for each in fields["signatures"]
+        ]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise NotAuthentic("it is not a DSSE envelope") from None
+    fault = NotAuthentic("it has no signature")
+    # The signatures that name a trusted key come last, since their fault says the most.
+    for candidate in sorted(candidates, key=lambda candidate: candidate.key_id in keys):
         try:
-            keys[self.key_id].verify(self.signature, _signed_bytes(payload_type, self.payload))
-        except InvalidSignature:
-            raise NotAuthentic("its signature does not match its content") from None
-        return self.payload
+            return candidate.verified_payload(payload_type, keys)
+        except NotAuthentic as error:
+            fault = error
+    raise fault
 
 
 class Signer:
@@ -93,6 +103,11 @@ def read_public_keys(pem: bytes) -> TrustedKeys:
     if trusted := {key_id_of(key): key for key in keys if isinstance(key, Ed25519PublicKey)}:
         return trusted
     raise Invalid("holds no Ed25519 public key in PEM form", field="key")
+
+
+def _from_base64(text: str) -> bytes:
+    """DSSE allows both the standard and the URL-safe alphabet, and the latter is often unpadded."""
+    return b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
 
 
 def _signed_bytes(payload_type: str, payload: bytes) -> bytes:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from tickbook.core.audit import Audit, Inconsistent
 from tickbook.core.events import Restored
 from tickbook.core.values import iso
-from tickbook.receipts.envelope import Envelope, NotAuthentic, TrustedKeys
+from tickbook.receipts.envelope import NotAuthentic, TrustedKeys, open_envelope
 from tickbook.receipts.payloads import (
     CHECKPOINT_TYPE,
     RECEIPT_TYPE,
@@ -33,7 +33,7 @@ class Verdict:
 
 def read_checkpoint(text: bytes, keys: TrustedKeys) -> Checkpoint:
     try:
-        return _parse(Checkpoint, Envelope.parse(text).verified_payload(CHECKPOINT_TYPE, keys))
+        return _parse(Checkpoint, open_envelope(text, CHECKPOINT_TYPE, keys))
     except NotAuthentic as fault:
         raise NotAuthentic(f"the checkpoint: {fault}") from None
 
@@ -44,7 +44,7 @@ def verify(lines: Iterable[bytes], keys: TrustedKeys, against: Checkpoint | None
     for number, line in enumerate(lines, start=1):
         if line.strip():
             try:
-                chain.link(Envelope.parse(line).verified_payload(RECEIPT_TYPE, keys))
+                chain.link(open_envelope(line, RECEIPT_TYPE, keys))
             except (NotAuthentic, Inconsistent) as fault:
                 raise NotAuthentic(f"line {number}: {fault}") from None
     return chain.verdict()
