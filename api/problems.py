@@ -131,7 +131,7 @@ def install(app: FastAPI) -> None:
         detail = f"the database or the disk is unavailable ({type(error).__name__})"
         return problem(503, "unavailable", detail, {"Retry-After": "2"})
 
-    for kind in UNAVAILABLE:
+    for kind in (*UNAVAILABLE, OSError):
         app.add_exception_handler(kind, unavailable)
 
     @app.exception_handler(Exception)

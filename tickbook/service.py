@@ -1,5 +1,6 @@
 """What the worker and the API both stand on."""
 
+import json
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
@@ -12,7 +13,8 @@ from tickbook.core.errors import Invalid, TickbookError
 from tickbook.home import Home
 from tickbook.logs import configure_logs
 from tickbook.settings import Settings, load_settings
-from tickbook.store.database import Pool, create_pool, migrate, persistently
+from tickbook.store.database import Pool, create_pool, migrate, persistently, wait_for_server
+from tickbook.store.failures import Misconfigured
 from tickbook.store.keyring import Keyring
 from tickbook.store.vault import Vault
 
@@ -40,13 +42,20 @@ async def open_service(home: Home, settings: Settings, pool_size: int) -> AsyncI
     pool = await create_pool(url, pool_size)
     try:
         try:
+            # `tickbook up` starts its own server at the same time, and reports on it itself.
+            await wait_for_server(pool, quietly=_is_embedded(home, url))
             await persistently(lambda: migrate(pool))
-        except (asyncpg.PostgresError, ValueError) as error:
+        except (asyncpg.PostgresError, Misconfigured) as error:
             raise Invalid(f"cannot use the database: {error}", field="database_url") from None
         await persistently(lambda: keyring.prepare(pool))
         yield Service(home, settings, vault, url, pool, keyring)
     finally:
         pool.terminate()
+
+
+def _is_embedded(home: Home, url: str) -> bool:
+    servers = json.loads(home.servers_file.read_bytes()) if home.servers_file.exists() else {}
+    return bool(servers.get("database_url") == url)
 
 
 def run_service(main: Callable[[Home, Settings], Coroutine[None, None, None]]) -> None:

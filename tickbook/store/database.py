@@ -1,17 +1,20 @@
-"""Connections, migrations, and riding out an outage."""
+"""Pools, transactions, migrations, and riding out an outage."""
 
 import asyncio
-import errno
+import itertools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from datetime import datetime
 from importlib.resources import files
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import asyncpg
 import structlog
 
 from tickbook.core.errors import Conflict
+from tickbook.store.connections import Connector
+from tickbook.store.failures import UNAVAILABLE as UNAVAILABLE
+from tickbook.store.failures import Misconfigured
 
 T = TypeVar("T")
 Row: TypeAlias = asyncpg.Record
@@ -23,47 +26,28 @@ else:
 Sql: TypeAlias = Pool | Connection
 """For a function that needs no transaction. One that takes a Connection runs in its caller's."""
 
-UNAVAILABLE = (
-    OSError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.ReadOnlySQLTransactionError,
-    asyncpg.TransactionRollbackError,
-    asyncpg.PostgresSystemError,
-)
-"""Failures that say nothing against the statement, so that trying again may succeed."""
-
-_SESSION = {
-    "application_name": "tickbook",
-    # Each costs more to start than any of these queries takes.
-    "jit": "off",
-    "max_parallel_workers_per_gather": "0",
-    # A frozen process must not hold a schedule's lock for good.
-    "idle_in_transaction_session_timeout": "20s",
-}
-
 log = structlog.get_logger()
 
 
 async def create_pool(url: str, size: int) -> Pool:
+    return await pool_of(Connector(url), size)
+
+
+async def pool_of(connector: Connector, size: int) -> Pool:
     """Connects on demand, so the server need not be up yet."""
     return await asyncpg.create_pool(
-        url,
+        connect=connector.connect,
         min_size=0,
         max_size=size,
         max_inactive_connection_lifetime=120,
         max_queries=10**9,
-        timeout=10,
-        server_settings=_SESSION,
-        reset=_leave_as_is,
+        reset=_on_release,
     )
 
 
-async def _leave_as_is(_connection: object) -> None:
-    """No session state is ever set, so the pool's round trip to reset it is saved."""
+async def _on_release(connection: Any) -> None:
+    """Replaces the pool's round trip to reset the session, whose settings must stay."""
+    connection.stop_watching()
 
 
 @asynccontextmanager
@@ -106,23 +90,38 @@ async def now(sql: Sql) -> datetime:
 
 async def persistently(action: Callable[[], Awaitable[T]]) -> T:
     """Repeat an idempotent action for as long as the database is away."""
-    tries = 0
+    task, tries = asyncio.current_task(), 0
+    assert task
+    cancellations = task.cancelling()
     while True:
         try:
             return await action()
         except UNAVAILABLE as error:
-            if _is_our_own(error):
+            if isinstance(error, ValueError):  # asyncpg reports a bad argument as both.
                 raise
+            if task.cancelling() > cancellations:  # A failed rollback has hidden the cancellation.
+                raise asyncio.CancelledError from error
             tries += 1
-            if tries % 60 == 15:
-                log.warning("waiting for the database", error=repr(error))
-            await asyncio.sleep(min(0.02 * tries, 1))
+            await _pause(tries, error)
 
 
-def _is_our_own(error: Exception) -> bool:
-    """A bad argument or address, or this machine's full disk, is no outage of the database."""
-    full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
-    return full or isinstance(error, ValueError)
+async def wait_for_server(pool: Pool, *, quietly: bool) -> None:
+    """Unlike `persistently`, this gives up on settings that have never worked."""
+    for tries in itertools.count(1):
+        try:
+            await pool.execute("SELECT")
+        except Misconfigured:
+            raise
+        except UNAVAILABLE as error:
+            await _pause(tries, None if quietly else error)
+        else:
+            return
+
+
+async def _pause(tries: int, error: Exception | None) -> None:
+    if error and tries % 60 == 15:
+        log.warning("waiting for the database", error=repr(error))
+    await asyncio.sleep(min(0.02 * tries, 1))
 
 
 async def migrate(pool: Pool) -> None:

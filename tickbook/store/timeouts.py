@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from tickbook.store.failures import NoAnswer
+
 T = TypeVar("T")
 
 _abandoned: set[asyncio.Task[Any]] = set()
@@ -14,6 +16,8 @@ async def within(seconds: float, work: Coroutine[Any, Any, T]) -> T:
     task = asyncio.create_task(work)
     try:
         return await asyncio.wait_for(asyncio.shield(task), seconds)
+    except TimeoutError:
+        raise NoAnswer from None
     finally:
         if task.cancel():
             _abandoned.add(task)  # The event loop's own reference is weak.
