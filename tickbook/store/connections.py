@@ -71,13 +71,14 @@ class WatchedConnection(_Connection):
     session: asyncpg.Record
     _watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
-    execute = _watched("execute")
-    executemany = _watched("executemany")
-    fetch = _watched("fetch")
-    fetchrow = _watched("fetchrow")
-    fetchval = _watched("fetchval")
-    copy_from_query = _watched("copy_from_query")
-    copy_records_to_table = _watched("copy_records_to_table")
+    if not TYPE_CHECKING:  # Their signatures stay as they are.
+        execute = _watched("execute")
+        executemany = _watched("executemany")
+        fetch = _watched("fetch")
+        fetchrow = _watched("fetchrow")
+        fetchval = _watched("fetchval")
+        copy_from_query = _watched("copy_from_query")
+        copy_records_to_table = _watched("copy_records_to_table")
 
     @property
     def idle(self) -> bool:
@@ -173,9 +174,7 @@ class Connector:
         async with self._asking:
             connection = await self._connect_to_any_host()
             try:
-                rows: list[asyncpg.Record]
-                rows = await connection.fetch(query, *values, timeout=_SLOW_SECONDS)
-                return rows
+                return await connection.fetch(query, *values, timeout=_SLOW_SECONDS)
             except TimeoutError:
                 raise NoAnswer from None
             finally:
