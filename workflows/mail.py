@@ -1,4 +1,4 @@
-"""Sends a schedule's notices, in order. It is a workflow apart, so mail never holds up a tick."""
+"""Sends one destination's notices, in order. As a separate workflow, it never holds up a tick."""
 
 from datetime import timedelta
 
@@ -13,11 +13,11 @@ _MOST_AT_A_TIME = 100
 @workflow.defn(name=MAIL_WORKFLOW)
 class MailWorkflow:
     @workflow.run
-    async def run(self, schedule_id: str) -> None:
+    async def run(self, queue: str) -> None:
         for _ in range(_MOST_AT_A_TIME):
             if not await workflow.execute_activity(
                 "send_mail",
-                schedule_id,
+                queue,
                 start_to_close_timeout=timedelta(minutes=2),
                 retry_policy=RetryPolicy(maximum_interval=timedelta(minutes=2)),
             ):

@@ -66,6 +66,13 @@ def test_the_doctor_passes_a_healthy_service_and_names_each_fault(api, own):
     assert remote in findings["ticks"]["message"]
 
 
+def test_the_doctor_connects_to_the_mail_server(own):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        env = own.env | {"TICKBOOK_SMTP_URL": f"smtp://127.0.0.1:{closed.getsockname()[1]}"}
+        assert "cannot send through" in doctor(env, expect=1)["mail"]["message"]
+
+
 def test_the_doctor_makes_no_home_and_names_a_bad_setting(own, tmp_path):
     env = own.env | {"TICKBOOK_HOME": str(tmp_path / "none")}
     assert faults(doctor(env, expect=1)) == {"database", "temporal"}

@@ -9,10 +9,12 @@ from tickbook.stack.network import LOOPBACK, free_port
 
 
 class Smtp:
-    def __init__(self):
+    def __init__(self, **options):
         self._delivered = []
-        self._controller = Controller(self, hostname=LOOPBACK, port=free_port(), ready_timeout=30)
-        self.url = f"smtp://{LOOPBACK}:{self._controller.port}"
+        self.replies = {}  # By address, for the recipients that are not accepted.
+        self.port = free_port()
+        self._controller = Controller(self, LOOPBACK, self.port, ready_timeout=30, **options)
+        self.url = f"smtp://{LOOPBACK}:{self.port}"
         self.env = {"TICKBOOK_SMTP_URL": self.url}
 
     def start(self):
@@ -25,6 +27,11 @@ class Smtp:
     def mail_to(self, address):
         """The `EmailMessage`s whose envelope named this address, oldest first."""
         return [message for recipients, message in self._delivered if address in recipients]
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address not in self.replies:
+            envelope.rcpt_tos.append(address)
+        return self.replies.get(address, "250 OK")
 
     async def handle_DATA(self, server, session, envelope):
         message = email.message_from_bytes(envelope.content, policy=email.policy.default)

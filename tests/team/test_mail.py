@@ -1,10 +1,12 @@
 from contextlib import closing
+from importlib.resources import files
 
 from tests.support import Smtp, wait_for
 from tests.support.client import Api, unique
 from tests.team.samples import until
 from tickbook.receipts.envelope import read_public_keys
 from tickbook.receipts.verify import read_checkpoint, verify
+from tickbook.store.database import create_pool
 
 WITHOUT_HOLES = {"skip_if_running": False, "catch_up": "all"}
 """On a slow machine, a tick would otherwise be skipped or missed now and then."""
@@ -25,7 +27,7 @@ def test_a_streak_of_failures_is_one_mail_and_its_end_another(api, smtp, tmp_pat
     (tmp_path / "fixed").touch()
     api.entries(schedule, 3, state="SUCCEEDED")
     api.settle(schedule)
-    wait_for(lambda: len(smtp.mail_to(to[0])) > 1)
+    wait_for(lambda: all(any("recovered" in s for s in subjects(smtp, each)) for each in to))
 
     for each in to:
         told = [subject for subject in subjects(smtp, each) if "hole" not in subject]
@@ -58,6 +60,19 @@ def test_being_disabled_is_mailed_and_a_name_stays_text_in_the_subject(api, smtp
     assert "script_missing" in last.get_body().get_content()
 
 
+def test_a_deferred_recipient_is_tried_again_and_delays_no_other(api, smtp, tmp_path):
+    deferred, unknown, accepted = to = [address(), address(), address()]
+    smtp.replies |= {deferred: "450 Try again later", unknown: "550 No such mailbox"}
+    schedule = api.create(f"test -e {tmp_path}/fixed", notify=to, **WITHOUT_HOLES)
+    api.entries(schedule, state="FAILED")
+    (tmp_path / "fixed").touch()
+    wait_for(lambda: len(smtp.mail_to(accepted)) == 2, 60)
+    assert smtp.mail_to(deferred) == []
+
+    del smtp.replies[deferred]
+    wait_for(lambda: subjects(smtp, deferred) == subjects(smtp, accepted), 120)
+
+
 class RefusesTheFirst(Smtp):
     refused = False
 
@@ -80,3 +95,21 @@ def test_a_server_that_is_down_or_refuses_a_notice_holds_up_no_tick_and_no_later
     api.settle(schedule)
     with closing(server.start()):
         assert wait_for(lambda: subjects(server, to), 60)[0].endswith("has recovered")
+
+
+async def test_notices_that_the_first_release_queued_go_to_each_recipient_in_order(stack):
+    migrations = files("tickbook.store") / "migrations"
+    async with await create_pool(stack.database_url, 1) as pool, pool.acquire() as sql:
+        await sql.execute("BEGIN; CREATE SCHEMA earlier; SET LOCAL search_path = earlier")
+        await sql.execute((migrations / "001_initial.sql").read_text())
+        await sql.execute(
+            """INSERT INTO outbox VALUES ('org', 'sch', 9, 'recovered', '{a@x.org}'),
+                                         ('org', 'sch', 4, 'failing', '{a@x.org,b@x.org}')"""
+        )
+        await sql.execute((migrations / "007_outbox.sql").read_text())
+        queues = await sql.fetch(
+            """SELECT min(destination), array_agg(kind ORDER BY n) FROM outbox
+               GROUP BY queue ORDER BY 1"""
+        )
+        await sql.execute("ROLLBACK")
+    assert dict(queues) == {"a@x.org": ["failing", "recovered"], "b@x.org": ["failing"]}

@@ -140,9 +140,10 @@ async def _check_mail(settings: Settings, pool: Pool) -> Finding:
     if settings.smtp_url:
         try:
             server = mail.Server.parse(settings.smtp_url.get_secret_value())
+            await server.check()
         except TickbookError as error:
-            return fault("mail", str(error), "correct TICKBOOK_SMTP_URL")
-        return ok("mail", f"set to go through {server.host}")
+            return fault("mail", str(error), "check the mail server and TICKBOOK_SMTP_URL")
+        return ok("mail", f"{server.host} accepts a connection")
     if count := await checks.count_notifying(pool):
         message = f"no server is set, so the notices of {counted(count, 'schedule')} are not sent"
         return fault("mail", message, "set TICKBOOK_SMTP_URL for the workers")

@@ -8,14 +8,14 @@ from urllib.parse import unquote, urlsplit
 
 import aiosmtplib
 
-from tickbook.core.errors import Invalid
+from tickbook.core.errors import Invalid, TickbookError
 from tickbook.core.events import AttemptEnded, AutoDisabled, Event, Missed, Unrun
 from tickbook.core.summary import summarize
-from tickbook.notify.notices import NoticeKind
+from tickbook.notify.notices import Notice, NoticeKind
 from tickbook.receipts.envelope import Envelope
 from tickbook.settings import Settings
-from tickbook.store.database import Row
 
+_LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 _WORDS: dict[NoticeKind, tuple[str, str]] = {
     "failing": ("is failing", "Read the log of its last run: tickbook run list --schedule {}"),
     "stalled": ("has stalled", "Raise the command's cap, or have it honour `seen_param`."),
@@ -23,6 +23,10 @@ _WORDS: dict[NoticeKind, tuple[str, str]] = {
     "hole": ("left a hole", "Rerun what is missing: tickbook backfill {}"),
     "disabled": ("was auto-disabled", "Mend the cause, then: tickbook schedule resume {}"),
 }
+
+
+class Rejected(TickbookError):
+    """The server will never take this message, so there is no use in trying again."""
 
 
 @dataclass(frozen=True)
@@ -47,26 +51,44 @@ class Server:
             form = "smtp://[user:password@]host[:port], or smtps://"
             raise Invalid(f"must be {form}", field="smtp_url") from None
 
+    async def check(self) -> None:
+        """Connect and sign in as `send` does, but send nothing."""
+        try:
+            async with self._client(timeout=10) as client:
+                await client.noop()
+        except (aiosmtplib.SMTPException, OSError) as error:
+            raise TickbookError(f"cannot send through {self.host}: {error}") from None
+
     async def send(self, message: EmailMessage) -> None:
-        # A password crosses the network only under TLS.
-        must_upgrade = (
-            self.password and not self.tls and self.host not in ("localhost", "127.0.0.1")
-        )
-        await aiosmtplib.send(
-            message,
+        """Send a message that has one recipient. Any error but `Rejected` is worth a retry."""
+        try:
+            async with self._client(timeout=30) as client:
+                await client.send_message(message)
+        except (aiosmtplib.SMTPRecipientsRefused, aiosmtplib.SMTPDataError) as error:
+            reply = error if isinstance(error, aiosmtplib.SMTPDataError) else error.recipients[0]
+            if reply.code < 500:
+                raise
+            raise Rejected(f"{reply.code} {reply.message}") from None
+
+    def _client(self, timeout: float) -> aiosmtplib.SMTP:
+        # A password, or anything sent by smtps://, crosses a network only under verified TLS.
+        # Other mail may go in the clear, so checking its certificate would protect nothing.
+        verified = self.host not in _LOCAL_HOSTS and (self.tls or bool(self.password))
+        return aiosmtplib.SMTP(
             hostname=self.host,
             port=self.port,
             username=self.username,
             password=self.password,
             use_tls=self.tls,
-            start_tls=True if must_upgrade else None,
-            timeout=30,
+            start_tls=True if verified and not self.tls else None,
+            validate_certs=verified,
+            timeout=timeout,
         )
 
 
-def compose(settings: Settings, notice: Row, event: Event, checkpoint: Envelope) -> EmailMessage:
-    name, schedule_id = notice["name"], notice["schedule_id"]
-    happened, advice = _WORDS[notice["kind"]]
+def compose(settings: Settings, notice: Notice, event: Event, checkpoint: Envelope) -> EmailMessage:
+    name, schedule_id = notice.name, notice.schedule_id
+    happened, advice = _WORDS[notice.kind]
     signed = json.dumps(checkpoint.as_json())
     paragraphs = [
         f"The schedule {name} {happened}.",
@@ -80,10 +102,10 @@ def compose(settings: Settings, notice: Row, event: Event, checkpoint: Envelope)
     # `email` decodes whatever looks like an encoded word, and one can hold a line break.
     message["Subject"] = f"[Tickbook] {name} {happened}".replace("=?", "= ?")
     message["From"] = settings.mail_from
-    message["To"] = notice["recipients"]
+    message["To"] = notice.destination
     message["Date"] = formatdate()
-    # The same on a retry, so that mail programs show a notice that was sent twice only once.
-    message["Message-ID"] = f"<{schedule_id}.{notice['seq']}@tickbook.invalid>"
+    # A retry has the same id, so that mail programs show a repeated notice only once.
+    message["Message-ID"] = f"<{schedule_id}.{notice.seq}@tickbook.invalid>"
     message["Auto-Submitted"] = "auto-generated"
     message.set_content("\n\n".join(paragraphs) + "\n")
     message.add_attachment(signed.encode(), "application", "json", filename="checkpoint.json")

@@ -1,5 +1,6 @@
-"""Which changes of state are worth a mail."""
+"""A notice tells people that a schedule's health has changed."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from tickbook.core.state import State
@@ -7,8 +8,21 @@ from tickbook.core.state import State
 NoticeKind = Literal["failing", "stalled", "recovered", "hole", "disabled"]
 
 
+@dataclass(frozen=True)
+class Notice:
+    """A notice on its way to one destination. `seq` and `payload` are those of its receipt."""
+
+    n: int
+    destination: str
+    kind: NoticeKind
+    schedule_id: str
+    name: str
+    seq: int
+    payload: bytes
+
+
 def notice_of(before: State, after: State) -> NoticeKind | None:
-    """Compares the states on both sides of one event, so a streak gives one notice."""
+    """Compare the states before and after an event, so that a streak gives only one notice."""
     if after.stopped_by and not before.stopped_by:
         return "disabled"
     if after.trouble != before.trouble:

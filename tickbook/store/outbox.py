@@ -1,13 +1,18 @@
-"""Notices that wait to be mailed. Each is written with its receipt, and removed once sent."""
+"""Notices that wait to be sent.
 
-from tickbook.notify.notices import NoticeKind
-from tickbook.store.database import Connection, Row, Sql
+A notice is written with its receipt, as one row for each destination in the schedule's `notify`.
+Each destination has its own queue, which is sent in order. A row is removed once it has been sent.
+"""
+
+from tickbook.notify.notices import Notice, NoticeKind
+from tickbook.store.database import Connection, Sql
 
 
 async def post(connection: Connection, schedule_id: str, seq: int, kind: NoticeKind) -> None:
     await connection.execute(
-        """INSERT INTO outbox (org_id, schedule_id, seq, kind, recipients)
-           SELECT org_id, id, $2, $3, notify FROM schedules WHERE id = $1 AND notify <> '{}'""",
+        """INSERT INTO outbox (org_id, schedule_id, seq, kind, destination, queue)
+           SELECT org_id, id, $2, $3, destination, outbox_queue(org_id, destination)
+           FROM schedules, unnest(notify) AS destination WHERE id = $1""",
         schedule_id,
         seq,
         kind,
@@ -15,29 +20,30 @@ async def post(connection: Connection, schedule_id: str, seq: int, kind: NoticeK
 
 
 async def due_for_nudge(sql: Sql) -> set[str]:
+    """The queues that may have no workflow sending them. Each is due again ten seconds later."""
     rows = await sql.fetch(
         """UPDATE outbox SET nudge_at = now() + interval '10 seconds'
-           WHERE (schedule_id, seq) IN (SELECT schedule_id, seq FROM outbox WHERE nudge_at <= now()
-                                        FOR UPDATE SKIP LOCKED)
-           RETURNING schedule_id"""
+           WHERE n IN (SELECT n FROM outbox WHERE nudge_at <= now() FOR UPDATE SKIP LOCKED)
+           RETURNING queue"""
     )
-    return {row["schedule_id"] for row in rows}
+    return {row["queue"] for row in rows}
 
 
 async def drop_unsendable(sql: Sql) -> None:
-    """With no mail server set, nothing takes notices out."""
+    """Remove notices that no worker has tried for a week, because no mail server is set."""
     await sql.execute("DELETE FROM outbox WHERE nudge_at < now() - interval '7 days'")
 
 
-async def oldest(sql: Sql, schedule_id: str) -> Row | None:
-    return await sql.fetchrow(
-        """SELECT outbox.*, schedules.name, receipts.payload
+async def oldest(sql: Sql, queue: str) -> Notice | None:
+    row = await sql.fetchrow(
+        """SELECT outbox.n, destination, outbox.kind, schedule_id, name, seq, payload
            FROM outbox JOIN receipts USING (schedule_id, seq)
            JOIN schedules ON schedules.id = schedule_id
-           WHERE schedule_id = $1 ORDER BY seq LIMIT 1""",
-        schedule_id,
+           WHERE queue = $1 ORDER BY outbox.n LIMIT 1""",
+        queue,
     )
+    return Notice(**row) if row else None
 
 
-async def remove(sql: Sql, schedule_id: str, seq: int) -> None:
-    await sql.execute("DELETE FROM outbox WHERE schedule_id = $1 AND seq = $2", schedule_id, seq)
+async def remove(sql: Sql, notice: Notice) -> None:
+    await sql.execute("DELETE FROM outbox WHERE n = $1", notice.n)
