@@ -1,5 +1,7 @@
 """The viewer's time zone, and the organization's members, keys, identities and credits."""
 
+from contextlib import suppress
+
 from fastapi import Response
 
 from api.console.gate import Admin, Member, Posted, console_router
@@ -8,6 +10,7 @@ from api.console.visit import Done
 from api.console.wording import read_credits
 from api.v1 import credits, identities, members
 from tickbook.core.amounts import credits as in_credits
+from tickbook.core.errors import Invalid
 from tickbook.core.timing import zones
 from tickbook.store import viewers
 
@@ -15,6 +18,7 @@ router = console_router()
 
 EVERYTHING = 10**6
 _SHOWN_ONCE = "Copy it now: it is shown only this once."
+_STORAGE_KEYS = ("access_key_id", "secret_access_key", "session_token")
 
 
 @router.get("/settings")
@@ -83,21 +87,40 @@ async def show_identity(visit: Admin, identity: str) -> Response:
 
 
 @router.post("/settings/identities/{identity}/storage")
-async def replace_storage(visit: Admin, identity: str, form: Posted) -> Done:
-    given = {name: form.optional(name) for name in identities.StorageCredentials.model_fields}
-    patch = identities.IdentityEdit(storage=identities.StorageCredentials(**given))
-    await identities.edit_identity(visit.session, identity, patch)
-    return Done(notice="The storage credentials are replaced.")
+async def save_storage(visit: Admin, identity: str, form: Posted) -> Done:
+    """Save only what the viewer changed, so that stored keys and others' changes stay."""
+    changed = [name for name in ("endpoint", "region") if form[name] != form[f"shown.{name}"]]
+    if form["access_key_id"] or form["secret_access_key"]:
+        changed += _STORAGE_KEYS
+    elif form["session_token"]:
+        changed.append("session_token")
+    changes = {name: form.optional(name) for name in changed}
+    await identities.change_storage(visit.session, identity, changes)
+    return Done(notice="The storage settings are saved." if changes else "Nothing was changed.")
+
+
+@router.post("/settings/identities/{identity}/storage/remove-keys")
+async def remove_storage_keys(visit: Admin, identity: str) -> Done:
+    await identities.change_storage(visit.session, identity, dict.fromkeys(_STORAGE_KEYS))
+    return Done(notice="The storage keys are removed.")
 
 
 @router.post("/settings/identities/{identity}/connections")
 async def set_connection(visit: Admin, identity: str, form: Posted) -> Done:
-    """With no value, it removes the connection."""
-    is_json = form["value"].startswith(("{", "["))
-    value = read_json(form["value"], "value") if is_json else form.optional("value")
+    if not form["value"]:
+        raise Invalid("cannot be blank", field="value")
+    value = _object_or_text(form.verbatim("value"))
     patch = identities.IdentityEdit(connections={form["name"]: value})
     await identities.edit_identity(visit.session, identity, patch)
-    return Done(notice=f"The connection is {'removed' if value is None else 'saved'}.")
+    kind = "text" if isinstance(value, str) else "a JSON object"
+    return Done(notice=f"The connection is saved as {kind}.")
+
+
+@router.post("/settings/identities/{identity}/connections/remove")
+async def remove_connection(visit: Admin, identity: str, form: Posted) -> Done:
+    patch = identities.IdentityEdit(connections={form.verbatim("name"): None})
+    await identities.edit_identity(visit.session, identity, patch)
+    return Done(notice="The connection is removed.")
 
 
 @router.post("/settings/identities/{identity}/switch")
@@ -112,3 +135,10 @@ async def grant_credits(visit: Admin, form: Posted) -> Done:
     micros = read_credits(form["amount_micros"], "amount_micros")
     await credits.grant_credits(visit.session, credits.Grant(amount_micros=micros))
     return Done(notice=f"Granted {in_credits(micros)} credits.")
+
+
+def _object_or_text(pasted: str) -> object:
+    with suppress(Invalid):
+        if isinstance(value := read_json(pasted, "value"), dict):
+            return value
+    return pasted

@@ -102,6 +102,9 @@ def _read_definition(form: Form, uploaded: str | None) -> dict[str, Any] | None:
                 "sha256": form.optional("definition.deliver.sha256"),
                 "args": _read_args(form, "definition.deliver.args") or [],
             }
+            if not deliver["uri"] and (deliver["args"] or deliver["sha256"]):
+                advice = "name a script, or clear its arguments and pinned SHA-256"
+                raise Invalid(advice, field="definition.deliver.uri")
             command = form["definition.command"]
             return {"command": command, "deliver": deliver if deliver["uri"] else None}
         case "upload":

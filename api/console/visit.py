@@ -42,10 +42,18 @@ class Form:
         return next(iter(self.all(name)), "")
 
     def all(self, name: str) -> list[str]:
+        return [text.strip() for text in self._texts(name)]
+
+    def verbatim(self, name: str) -> str:
+        """A field's text with its outer spaces, which may be part of a secret."""
+        return next(iter(self._texts(name)), "")
+
+    def _texts(self, name: str) -> list[str]:
         texts = [value for value in self.fields.getlist(name) if isinstance(value, str)]
         if any("\0" in text for text in texts):
             raise Invalid("holds a NUL character", field=name)
-        return [text.replace("\r\n", "\n").strip() for text in texts]
+        # Browsers send every line break as CRLF, whatever was typed or pasted.
+        return [text.replace("\r\n", "\n") for text in texts]
 
     def optional(self, name: str) -> str | None:
         return self[name] or None

@@ -116,18 +116,34 @@ async def edit_identity(session: Authenticated, identity: str, patch: IdentityEd
     session.require("admin")
     async with transaction(session.pool) as connection:
         await session.lock_settings(connection)
-        row = await _find(session, connection, identity)
-        if row.role and (row.id != session.caller.id or patch.disabled is not None):
-            raise Forbidden("only that person changes their secrets, and /v1/members removes them")
-        if patch.disabled is not None:
-            await identities.set_disabled(connection, row.id, patch.disabled)
-        return await _update(session, connection, row, patch)
+        return await _edit(session, connection, await _find(session, connection, identity), patch)
 
 
 @router.delete("/identities/{identity}")
 async def disable_identity(session: Authenticated, identity: str) -> Identity:
     """It is disabled, not erased, since receipts name it. Its schedules fail to start."""
     return await edit_identity(session, identity, IdentityEdit(disabled=True))
+
+
+async def change_storage(session: Session, identity: str, changes: dict[str, str | None]) -> None:
+    """Change some of the storage settings and keep the others, which the console cannot resend."""
+    session.require("admin")
+    async with transaction(session.pool) as connection:
+        await session.lock_settings(connection)
+        row = await _find(session, connection, identity)
+        held = identities.decrypt_secrets(session.service.vault, row.id, row.secrets).storage
+        storage = StorageCredentials.model_validate(held.model_dump() | changes)
+        await _edit(session, connection, row, IdentityEdit(storage=storage))
+
+
+async def _edit(
+    session: Session, connection: Connection, row: identities.Identity, patch: IdentityEdit
+) -> Identity:
+    if row.role and (row.id != session.caller.id or patch.disabled is not None):
+        raise Forbidden("only that person changes their secrets, and /v1/members removes them")
+    if patch.disabled is not None:
+        await identities.set_disabled(connection, row.id, patch.disabled)
+    return await _update(session, connection, row, patch)
 
 
 async def _update(

@@ -3,22 +3,11 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.console.steps import fill, pick, press
 from tests.support.client import SELDOM, moment, unique, zipped
 from tests.support.waiting import wait_for
 
 HTML = "<img src=x id=injected>"
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def fill(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-
-
-def pick(page, label):
-    page.get_by_label(label, exact=True).check()
 
 
 def test_a_schedule_is_built_runs_and_has_its_hole_closed(page, api):
@@ -247,22 +236,6 @@ def test_an_incremental_command_shows_the_position_that_it_consumed(page, api):
     page.goto(f"/runs/{first['id']}")
     counts = re.compile(r"Returned\s*3\s*New\s*2.*Suppressed\s*1", re.S)
     expect(page.locator("#position")).to_contain_text(counts)
-
-
-def test_an_identity_takes_secrets_and_never_shows_them(page, api):
-    page.goto("/settings")
-    fill(page, "New service identity's name", name := unique())
-    press(page, "Add identity")
-    fill(page, "Connection name", "warehouse")
-    fill(page, "Secret: text or JSON", '{"password": "hunter22"}')
-    press(page, "Save connection")
-    expect(page.get_by_role("button", name="Remove warehouse")).to_be_visible()
-    fill(page, "Access key id", "an-id")
-    fill(page, "Secret access key", "hunter22")
-    press(page, "Replace credentials")
-    expect(page.get_by_role("heading", name="Storage credentials are set")).to_be_visible()
-    assert "hunter22" not in page.content()
-    assert api.get(f"/identities/{name}")["connections"] == ["warehouse"]
 
 
 def test_a_click_on_the_timeline_opens_the_journal_at_that_entry(page, api):

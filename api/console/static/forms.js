@@ -2,6 +2,7 @@
 "use strict";
 
 const NOTICE_MS = 6000;
+const DOUBLE_CLICK_MS = 1000;
 const QUEUED = "Accepted. No worker has answered yet, so it will take effect when one does.";
 const UNANSWERED = "Tickbook did not answer. Check whether it took effect before you try again.";
 
@@ -58,7 +59,7 @@ async function conclude(form, done) {
   await refresh();
   if (done.secret) reveal(done);
   else notify(done.notice);
-  for (const field of form.querySelectorAll("input[required], input[type=password]")) field.value = "";
+  form.reset();
   form.removeAttribute("aria-busy");
 }
 
@@ -83,12 +84,21 @@ function valuesOf(form, { withFile = true } = {}) {
   return values;
 }
 
+// An action can put another button in its own place, as Pause does with Resume. Action buttons
+// are therefore switched off for a moment, so that the second half of a double click does nothing.
+function suspendActions() {
+  document.body.classList.add("acting");
+  setTimeout(() => document.body.classList.remove("acting"), DOUBLE_CLICK_MS);
+}
+
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
-  if (form.hasAttribute("aria-busy")) return;
-  if (!form.dataset.confirm || confirm(form.dataset.confirm)) send(form);
+  if (form.matches("[aria-busy], .acting .action")) return;
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+  if (form.matches(".action")) suspendActions();
+  send(form);
 });
 
 document.addEventListener("click", ({ target }) => {

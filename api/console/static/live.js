@@ -13,6 +13,12 @@ function patch(old, fresh) {
     old.nodeValue = fresh.nodeValue;
     return;
   }
+  if (old.matches("form[method=post] :is(input:not([type=hidden]), textarea)")) {
+    // A field that the viewer has not changed follows the stored value.
+    const typed = old.value === old.defaultValue ? fresh.defaultValue : old.value;
+    if (old.defaultValue !== fresh.defaultValue) old.defaultValue = fresh.defaultValue;
+    if (old.value !== typed) old.value = typed;
+  }
   if (old.matches("[data-keep], input:not([type=hidden]), select, textarea")) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
