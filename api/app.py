@@ -11,6 +11,7 @@ from api.guard import Guard
 from api.models.replies import CommandStatus
 from api.session import Backend
 from api.v1 import (
+    commands,
     credits,
     identities,
     journal,
@@ -24,7 +25,7 @@ from api.v1 import (
     workflows,
 )
 
-_V1 = (schedules, journal, recovery, runs, receipts, scripts, modules, workflows)
+_V1 = (schedules, commands, journal, recovery, runs, receipts, scripts, modules, workflows)
 _TEAM = (members, identities, credits, links)
 _ANY_ROUTE: dict[int | str, dict[str, Any]] = {
     202: {"model": CommandStatus, "description": "A command is stored, but not yet answered"},

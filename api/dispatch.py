@@ -79,7 +79,11 @@ async def announce(session: Session, sent: Sequence[Sent]) -> bool:
 
 
 async def status_of(session: Session, command_id: str) -> CommandStatus:
-    return _status(*await commands.look_up(session.pool, session.org_id, command_id))
+    return shown(await commands.look_up(session.pool, session.org_id, command_id))
+
+
+def shown(stored: commands.StoredCommand) -> CommandStatus:
+    return _status(stored.schedule_id, stored.command, stored.answer)
 
 
 def _status(schedule_id: str, command: Command, answer: Answer | None) -> CommandStatus:

@@ -13,6 +13,7 @@ class Cli:
     def __init__(self, folder):
         self.folder = folder
         self.command = TICKBOOK
+        self.timeout = 90
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("TICKBOOK_")}
         self.env["TICKBOOK_HOME"] = str(folder / "cli-home")
 
@@ -24,7 +25,7 @@ class Cli:
             input=stdin or "",
             capture_output=True,
             text=True,
-            timeout=90,
+            timeout=self.timeout,
         )
         assert "Traceback" not in done.stderr
         assert done.returncode == status, done.stdout + done.stderr

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.client import SELDOM, unique
 
 
@@ -70,5 +72,19 @@ def test_an_imported_crontab_applies_as_it_is_and_its_job_runs(cli, api):
     (schedule,) = adopt(api, cli.json("apply", "-", stdin=imported.stdout))
 
     assert imported.stderr.startswith("line 3: not imported")
-    assert (schedule["name"], schedule["timezone"]) == (name, "Asia/Tokyo")
-    assert api.logs(api.ended(api.run_now(name))["id"]) == f"{name}.sh you 5%\n"
+    assert schedule["name"].startswith(name) and schedule["timezone"] == "Asia/Tokyo"
+    assert api.logs(api.ended(api.run_now(schedule["id"]))["id"]) == f"{name}.sh you 5%\n"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_a_large_file_is_followed_until_all_of_it_has_taken_effect(offline, new_stack):
+    cli = offline.aim_at(stack := new_stack(env={"TICKBOOK_MAX_SCHEDULES": "2000"}))
+    cli.timeout = 800
+    each = "- {name: job-%d, interval: 300d, definition: {uri: 'store://job.sh'}}\n"
+    cli.write("all.yaml", "schedules:\n" + "".join(each % n for n in range(2000)))
+
+    done = cli("apply", "all.yaml")
+
+    assert done.stdout.endswith("2000 changed, 0 unchanged.\n")
+    assert stack.http.get("/v1/commands").json()["items"] == []

@@ -22,6 +22,10 @@ def read(text, **options):
     return read_crontab(text.encode(), timezone="Europe/Berlin", **options)
 
 
+def stem(schedule):
+    return schedule.name.rpartition("-")[0]
+
+
 def execute(text):
     (schedule,) = read(text).schedules
     return subprocess.run(
@@ -36,11 +40,26 @@ def execute(text):
 def test_each_job_gets_a_name_and_the_settings_above_it():
     imported = read(CRONTAB)
     assert imported.problems == []
-    assert [(s.name, s.cron, s.timezone, len(s.notify)) for s in imported.schedules] == [
+    assert [(stem(s), s.cron, s.timezone, len(s.notify)) for s in imported.schedules] == [
         ("nightly-report", "30 2 * * MON-FRI", "Europe/Berlin", 2),
         ("pg-dump", "@daily", "Asia/Tokyo", 0),
-        ("pg-dump-2", "*/5 * * * *", "Asia/Tokyo", 0),
+        ("pg-dump", "*/5 * * * *", "Asia/Tokyo", 0),
     ]
+
+
+def test_different_jobs_of_different_crontabs_never_share_a_name():
+    crontabs = [
+        "@daily if [ -d /a ]; then rsync /a /backup; fi",
+        "@daily if [ -d /b ]; then rsync /b /backup; fi",
+        "@hourly if [ -d /b ]; then rsync /b /backup; fi",
+        "RSYNC_RSH=rsh\n@hourly if [ -d /b ]; then rsync /b /backup; fi",
+        "@daily for each in a b; do rsync /$each /backup; done",
+    ]
+    jobs = [read(text).schedules[0] for text in crontabs]
+    assert {stem(job) for job in jobs} == {"rsync"}
+    assert len({job.name for job in jobs}) == len(crontabs)
+    moved, repeated = read(f"# Moved down.\n{crontabs[0]}\n{crontabs[0]}").schedules
+    assert (moved.name, repeated.name) == (jobs[0].name, f"{jobs[0].name}-2")
 
 
 def test_a_crontab_saved_on_windows_reads_the_same():
@@ -88,14 +107,14 @@ def test_the_jobs_exit_status_is_the_scripts(command):
 def test_what_cannot_be_carried_over_is_named_by_line(line, skipped, says):
     imported = read(f"@hourly first\n\n{line}\n")
     (problem,) = imported.problems
-    assert (problem.line, problem.skipped, imported.schedules[0].name) == (3, skipped, "first")
+    assert (problem.line, problem.skipped, stem(imported.schedules[0])) == (3, skipped, "first")
     assert says in str(problem)
 
 
 def test_jobs_under_an_unknown_zone_are_not_put_in_another():
     imported = read("CRON_TZ=Mars/Olympus\n@daily one\nCRON_TZ=\n@daily two")
     assert [problem.line for problem in imported.problems] == [1, 2]
-    assert [(s.name, s.timezone) for s in imported.schedules] == [("two", "Europe/Berlin")]
+    assert [(stem(s), s.timezone) for s in imported.schedules] == [("two", "Europe/Berlin")]
 
 
 def test_another_encoding_matters_only_outside_comments():
@@ -107,4 +126,4 @@ def test_another_encoding_matters_only_outside_comments():
 def test_a_system_crontab_says_that_its_users_are_not_kept():
     imported = read("17 * * * * www-data cd / && run-parts /etc/cron.hourly", system=True)
     assert "-c 'cd / && run-parts /etc/cron.hourly'" in imported.schedules[0].script
-    assert "run-parts runs as the worker's user, not as 'www-data'" in str(imported.problems[0])
+    assert "runs as the worker's user, not as 'www-data'" in str(imported.problems[0])

@@ -95,7 +95,7 @@ def test_item_fields_are_checked_where_the_schema_lists_them():
 @pytest.mark.parametrize(
     ("data", "says"),
     [
-        (b'{\n"id": "a",\n}', "line 3"),
+        (b'{\n"id": "a",\n"version"}', "line 3"),
         (b'{"id": "a", "id": "b"}', "'id' is given twice"),
         (b'{"id": NaN}', "not valid JSON"),
         (b"[" * 100_000, "not valid JSON"),

@@ -87,6 +87,7 @@ TABLE = {
     "GET /schedules/{schedule}/receipts/export": Rule("member"),
     "GET /receipts/key": Rule("member"),
     "POST /receipts/key/rotate": Rule("operator"),
+    "GET /commands": Rule("member"),
     "GET /commands/{command}": Rule("member"),
     "GET /runs": Rule("member"),
     "POST /runs": Rule("admin", DEFINITION),

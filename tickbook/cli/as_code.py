@@ -60,6 +60,9 @@ def apply(
     for change in done["changes"]:
         if change["name"] in rewritten and change["action"] != "archive":
             change |= {"action": "edit", "fields": [*change["fields"], "script content"]}
+    if done["queued"]:
+        changed = {change["id"] for change in done["changes"] if change["action"] != "none"}
+        done["queued"] = not client.wait_for_schedules(changed)
     if as_json:
         print_json(done)
     else:

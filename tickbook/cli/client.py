@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
 from typing import IO, Any
@@ -13,7 +13,7 @@ from urllib import request
 from urllib.parse import quote, urlencode, urlsplit
 
 from tickbook.cli.exits import StillQueued
-from tickbook.cli.output import Json
+from tickbook.cli.output import Json, note
 from tickbook.core.errors import Conflict, Invalid, NotFound, TickbookError, Unauthenticated
 from tickbook.core.limits import MIB
 from tickbook.core.quoting import brief
@@ -22,6 +22,8 @@ from tickbook.home import Home
 POLL_SECONDS = 0.5
 _REPLY_SECONDS = 300
 _QUEUED_TIMEOUT_SECONDS = 8
+_STALLED_TIMEOUT_SECONDS = 60
+_PROGRESS_SECONDS = 2
 _LARGEST_PAGE = 1000
 _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
@@ -114,6 +116,21 @@ class Client:
                 if found["name"] == id_or_name:
                     return f"/schedules/{found['id']}"
         raise NotFound(f"no schedule {brief(id_or_name)}")
+
+    def wait_for_schedules(self, ids: set[str]) -> bool:
+        """Wait until these schedules have no queued command. False if no worker answers."""
+        deadline, left = time.monotonic() + _QUEUED_TIMEOUT_SECONDS, len(ids)
+        with suppress(Unavailable):
+            while waiting := ids & {command["schedule_id"] for command in self.all("/commands")}:
+                if len(waiting) < left:
+                    # A worker is answering, so a pause now means that it is busy, not absent.
+                    deadline, left = time.monotonic() + _STALLED_TIMEOUT_SECONDS, len(waiting)
+                    note(f"{len(ids) - left:,} of {len(ids):,} changes have taken effect.")
+                elif time.monotonic() > deadline:
+                    return False
+                time.sleep(_PROGRESS_SECONDS)
+            return True
+        return False
 
     @contextmanager
     def _open(self, method: str, path: str, body: Any, query: Json) -> Iterator[HTTPResponse]:

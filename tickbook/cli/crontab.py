@@ -1,8 +1,10 @@
 """Turns a crontab into schedules, each with a shell script that does what cron would do."""
 
+import hashlib
+import json
 import re
 from collections.abc import Iterator
-from itertools import chain, count
+from itertools import chain, count, dropwhile
 from shlex import quote
 
 from tickbook.core.errors import Invalid, TooLarge
@@ -21,7 +23,11 @@ _VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)\s*=\s*(.*)")
 _SECRET_NAME = re.compile(r"PASSWORD|PASSWD|SECRET|TOKEN|_KEY$|_PWD$|_PASS$", re.IGNORECASE)
 _SCRIPT_NAME = re.compile(r"(?<![\w-])([\w-]+)\.(?:sh|bash|py|rb|pl|php|js|jar|R)\b")
 _WRAPPERS = {"env", "exec", "flock", "ionice", "nice", "nohup", "sudo", "time", "timeout"}
-_PREPARATIONS = {"cd", "test", "[", ".", "source", "sleep", "export", "command"}
+_KEYWORDS = {"then", "else", "fi", "do", "done", "!"}
+_PREPARATIONS = {
+    *("cd", "test", "[", "[[", ".", "source", "sleep", "export", "command"),
+    *("if", "elif", "for", "while", "until"),
+}
 
 
 class ImportedSchedule(Value):
@@ -123,7 +129,7 @@ class _Reader:
             raise Invalid(f"the job option {brief(words[-1].split()[0])} has no counterpart")
 
         command, stdin = _split_at_percent(words[-1])
-        name = self._unused_name(_name_for(command))
+        name = self._unused_name(f"{_name_for(command)}-{self._digest(words)}")
         self.schedules[name] = ImportedSchedule(
             line=number,
             name=name,
@@ -136,6 +142,12 @@ class _Reader:
             yield f"{name} runs as the worker's user, not as {brief(words[width])}"
         if stdin and re.search(r"\bdate\b.*\+", command):
             yield "as in cron, the command ends at its first %; write \\% in a date format"
+
+    def _digest(self, words: list[str]) -> str:
+        """Tell a job from those of other crontabs, since `apply` matches schedules by name."""
+        variables = {k: v for k, v in self._variables.items() if not _SECRET_NAME.search(k)}
+        job = json.dumps([words, self._zone, variables], sort_keys=True)
+        return hashlib.sha256(job.encode()).hexdigest()[:6]
 
     def _unused_name(self, name: str) -> str:
         names = chain([name], (f"{name}-{number}" for number in count(2)))
@@ -172,6 +184,7 @@ def _script(variables: dict[str, str], command: str, stdin: str) -> str:
 def _name_for(command: str) -> str:
     """The first script that the command mentions, or else the first program that does any work."""
     steps = [step.partition(">")[0].split() for step in re.split(r"[;|(){}]|&&", command)]
+    steps = [list(dropwhile(_KEYWORDS.__contains__, step)) for step in steps]
     steps = [step for step in steps if step and step[0] not in _PREPARATIONS]
     words = [word for step in steps for word in step]
     scripts = (script[1] for word in words if (script := _SCRIPT_NAME.search(word)))

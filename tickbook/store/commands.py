@@ -1,6 +1,7 @@
 """The queue of commands. A command is accepted once its row is committed."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
@@ -11,6 +12,14 @@ from tickbook.store.database import Connection, Row, Sql
 from tickbook.store.ids import new_id
 
 _ORDER: TypeAdapter[Order] = TypeAdapter(Order)
+
+
+@dataclass(frozen=True)
+class StoredCommand:
+    n: int
+    schedule_id: str
+    command: Command
+    answer: Answer | None
 
 
 async def enqueue(connection: Connection, schedule_id: str, actor: str, order: Order) -> Command:
@@ -55,15 +64,26 @@ async def awaiting(sql: Sql) -> set[str]:
     return {row[0] for row in rows}
 
 
-async def look_up(sql: Sql, org_id: str, command_id: str) -> tuple[str, Command, Answer | None]:
-    """A command's schedule, the command, and its answer if it has one."""
+async def look_up(sql: Sql, org_id: str, command_id: str) -> StoredCommand:
     row = await sql.fetchrow(
         "SELECT * FROM commands WHERE org_id = $1 AND id = $2", org_id, command_id
     )
     if row is None:
         raise NotFound(f"no command {command_id}")
-    answer = Answer.model_validate_json(row["answer"]) if row["answer"] else None
-    return row["schedule_id"], _command(row), answer
+    return _stored(row)
+
+
+async def queued(sql: Sql, org_id: str, *, before: int | None, limit: int) -> list[StoredCommand]:
+    """An organization's unanswered commands, newest first."""
+    rows = await sql.fetch(
+        """SELECT * FROM commands
+           WHERE answer IS NULL AND org_id = $1 AND ($2::bigint IS NULL OR n < $2)
+           ORDER BY n DESC LIMIT $3""",
+        org_id,
+        before,
+        limit,
+    )
+    return [_stored(row) for row in rows]
 
 
 async def due_for_nudge(sql: Sql) -> list[tuple[str, Command]]:
@@ -76,6 +96,11 @@ async def due_for_nudge(sql: Sql) -> list[tuple[str, Command]]:
            RETURNING *"""
     )
     return [(row["schedule_id"], _command(row)) for row in rows]
+
+
+def _stored(row: Row) -> StoredCommand:
+    answer = Answer.model_validate_json(row["answer"]) if row["answer"] else None
+    return StoredCommand(row["n"], row["schedule_id"], _command(row), answer)
 
 
 def _command(row: Row) -> Command:
