@@ -123,6 +123,15 @@ async def remove_connection(visit: Admin, identity: str, form: Posted) -> Done:
     return Done(notice="The connection is removed.")
 
 
+@router.post("/settings/identities/{identity}/plain")
+async def save_plain_keys(visit: Admin, identity: str, form: Posted) -> Done:
+    if form["plain"] == form["shown.plain"]:
+        return Done(notice="Nothing was changed.")
+    keys = [line.strip() for line in form["plain"].split("\n") if line.strip()]
+    await identities.edit_identity(visit.session, identity, identities.IdentityEdit(plain=keys))
+    return Done(notice="The plain keys are saved.")
+
+
 @router.post("/settings/identities/{identity}/switch")
 async def switch_identity(visit: Admin, identity: str, form: Posted) -> Done:
     patch = identities.IdentityEdit(disabled=form["to"] == "disabled")

@@ -40,6 +40,10 @@ def test_an_identity_takes_keys_and_keeps_them_until_they_are_removed(page, api)
     assert api.get(f"/identities/{name}")["storage"] == stored
     expect(page.get_by_label("Region")).to_have_value("eu-west-1")
 
+    fill(page, "Plain keys", "tenant\n\n warehouse \n")
+    save(page, "Save plain keys")
+    assert api.get(f"/identities/{name}")["plain"] == ["tenant", "warehouse"]
+
     save(page, "Remove keys")
     assert api.get(f"/identities/{name}")["storage"] == stored | {"has_credentials": False}
 

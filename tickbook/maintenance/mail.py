@@ -10,11 +10,11 @@ from tickbook.temporal.client import RPC_TIMEOUT
 
 
 async def start_sending(pool: Pool, client: Client) -> None:
-    for schedule_id in await outbox.due_for_nudge(pool):
+    for queue in await outbox.due_for_nudge(pool):
         await client.start_workflow(
             messages.MAIL_WORKFLOW,
-            schedule_id,
-            id=f"mail/{schedule_id}",
+            queue,
+            id=f"mail/{queue}",
             task_queue=messages.MAIL_QUEUE,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             rpc_timeout=RPC_TIMEOUT,
