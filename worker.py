@@ -15,6 +15,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 from activities.compute import ComputeActivities
 from activities.journal import JournalActivities
 from activities.mail import MailActivities
+from tickbook.executors.local.disk import make_room
 from tickbook.home import Home
 from tickbook.maintenance.chores import do_chores
 from tickbook.maintenance.garbage import collect_garbage_seldom
@@ -31,11 +32,14 @@ from workflows.schedule import ScheduleWorkflow
 
 CACHED_WORKFLOWS = 2000
 DATABASE_CONNECTIONS = 12
+CONCURRENT_ACTIVITIES = 1000
+"""High, because a fetch from a bucket that hangs occupies one for a second."""
 
 log = structlog.get_logger()
 
 
 async def work(home: Home, settings: Settings) -> None:
+    make_room(home)
     async with open_service(home, settings, DATABASE_CONNECTIONS) as service:
         client = await wait_for_temporal(service)
         signals = Signals(client)
@@ -79,6 +83,7 @@ def _workers(
                 *(journal.sign_receipt, journal.withdraw_runs),
                 *(compute.fetch_script, compute.submit_compute),
             ],
+            max_concurrent_activities=CONCURRENT_ACTIVITIES,
             no_remote_activities=queue != messages.SCHEDULE_QUEUE,
             # The import contracts and the replay tests keep workflows deterministic, for free.
             workflow_runner=UnsandboxedWorkflowRunner(),
@@ -98,7 +103,14 @@ def _workers(
     ]
     if queue != messages.SCHEDULE_QUEUE:
         activities = [compute.fetch_script, compute.submit_compute]
-        workers.append(Worker(client, task_queue=queue, activities=activities))
+        workers.append(
+            Worker(
+                client,
+                task_queue=queue,
+                activities=activities,
+                max_concurrent_activities=CONCURRENT_ACTIVITIES,
+            )
+        )
     if url := service.settings.smtp_url:
         sending = MailActivities(service, mail.Server.parse(url.get_secret_value()))
         workers.append(

@@ -1,7 +1,5 @@
 """Fetching a run's script, and handing the run to this worker's runner."""
 
-import asyncio
-
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
@@ -16,13 +14,7 @@ class ComputeActivities:
 
     @activity.defn
     async def fetch_script(self, run: Attempt) -> Fetched:
-        if activity.info().is_local:
-            return await self._runner.fetch(run)
-        pulse = asyncio.create_task(_keep_alive())
-        try:
-            return await self._runner.fetch(run)
-        finally:
-            pulse.cancel()
+        return await self._runner.fetch(run)
 
     @activity.defn
     async def submit_compute(self, run: Attempt) -> Submitted:
@@ -31,9 +23,3 @@ class ComputeActivities:
         if not (held or activity.info().is_local or self._runner.serves(run)):
             raise ApplicationError("this worker is stopping")
         return Submitted(host=self._runner.host, not_before=run.not_before, held=held)
-
-
-async def _keep_alive() -> None:
-    while True:
-        await asyncio.sleep(1)
-        activity.heartbeat()

@@ -16,8 +16,8 @@ from workflows.calls import UNTIL_IT_WORKS, call_locally
 
 T = TypeVar("T")
 
-_SILENCE = timedelta(seconds=5)
-"""After this without a word, an activity's worker is taken for dead and another is asked."""
+_TIMEOUT = timedelta(seconds=5)
+"""Neither activity waits for slow work, so after this its worker is presumed dead."""
 
 
 class Submissions:
@@ -48,24 +48,23 @@ class Submissions:
             # Where the schedule's own worker can take the run, that saves a third of a tick's work.
             here = fetched.in_region and not run.job.reads_s3
             if not (here and (await call_locally("submit_compute", run, Submitted, summary)).held):
-                await _in_region("submit_compute", run, Submitted, summary, _SILENCE)
+                await _in_region("submit_compute", run, Submitted, summary)
 
 
 async def _fetch(run: Attempt) -> Fetched:
-    """Any worker can reach the store. S3 may be slow, or answer only in the region."""
+    """Any worker can reach the script store, but a bucket may answer only in the run's region."""
     if run.job.reads_s3:
-        return await _in_region("fetch_script", run, Fetched, run.job.script, timedelta(hours=1))
+        return await _in_region("fetch_script", run, Fetched, run.job.script)
     return await call_locally("fetch_script", run, Fetched, run.job.script)
 
 
-async def _in_region(name: str, run: Attempt, result: type[T], summary: str, limit: timedelta) -> T:
+async def _in_region(name: str, run: Attempt, result: type[T], summary: str) -> T:
     answer: T = await workflow.execute_activity(
         name,
         run,
         result_type=result,
         task_queue=region_queue(run.job.region),
-        start_to_close_timeout=limit,
-        heartbeat_timeout=_SILENCE if limit > _SILENCE else None,
+        start_to_close_timeout=_TIMEOUT,
         retry_policy=UNTIL_IT_WORKS,
         summary=summary,
     )

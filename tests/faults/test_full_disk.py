@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from tests.support import wait_for
-from tests.support.client import SELDOM, Api
+from tests.support.client import SELDOM, Api, moment
 
 
 @pytest.fixture
@@ -93,3 +93,32 @@ def test_the_whole_stack_carries_on_once_its_disk_is_cleared(small_disk, new_sta
     assert (api.ended(running)["state"], api.logs(running)) == ("SUCCEEDED", "before\nafter\n")
     assert api.export(ticking).startswith(signed)
     api.verified(ticking)
+
+
+@pytest.mark.parametrize(
+    "afterwards", ["sleep 600", pytest.param("exit 1", marks=pytest.mark.slow)]
+)
+def test_a_script_that_fills_the_homes_disk_fails_and_ticks_go_on(
+    small_disk, new_stack, tmp_path, afterwards
+):
+    enter, disk = small_disk(tmp_path / "home")
+    stack = new_stack(folder=tmp_path, wrapper=enter, start=False)
+    stack.home = type(stack.home)(disk)
+    api = Api(stack.start())
+    ticking = api.create()
+    run = api.start(f"cat /dev/zero > big; {afterwards}")
+
+    def despite_outages(read):
+        with suppress(httpx.TransportError, AssertionError):
+            return read()
+
+    ended = wait_for(lambda: despite_outages(lambda: api.ended(run)), 90)
+    assert ended["state"] == "FAILED"
+    assert ended["reason"].startswith("disk_full") or afterwards == "exit 1"
+
+    def ticked_since():
+        runs = api.runs(ticking, state="SUCCEEDED")
+        return any(moment(each["started_at"]) > moment(ended["ended_at"]) for each in runs)
+
+    wait_for(lambda: despite_outages(ticked_since), 90)
+    wait_for(lambda: not list(disk.glob("runner/runs/*/main/work/big")))

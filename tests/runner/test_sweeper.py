@@ -1,69 +1,89 @@
 """Ended runs' folders are all removed, though in a burst sealing comes first."""
 
 import asyncio
+import os
+import subprocess
+import sys
 
 import pytest
 
+from tests.support import wait_for
 from tickbook.executors.local import sweeper as sweeping
+from tickbook.executors.local.folders import remove_tree, space_used
 from tickbook.executors.local.sweeper import Sweeper
 
 
-@pytest.fixture
-def folders(tmp_path):
-    made = [tmp_path / f"run_{n}" for n in range(40)]
-    for folder in made:
-        (folder / "main").mkdir(parents=True)
-        (folder / "main/connections.json").write_text("{}")
-    return made
-
-
-async def put_off(folders):
+def put_off(parent, count=40):
     burst = asyncio.Event()
     burst.set()
     sweeper = Sweeper(burst.is_set)
-    for folder in folders:
-        await sweeper.remove(folder)
+    for n in range(count):
+        (parent / f"run_{n}/main").mkdir(parents=True)
+        sweeper.discard(parent / f"run_{n}")
     return sweeper, burst
 
 
-def left(folders):
-    return [folder for folder in folders if folder.exists()]
+def left(parent):
+    return len(list(parent.iterdir()))
 
 
-async def test_outside_a_burst_a_folder_goes_at_once(folders):
-    await Sweeper(lambda: False).remove(folders[0])
-    assert left(folders) == folders[1:]
-
-
-async def test_in_a_burst_folders_stay_until_it_is_over(folders):
-    sweeper, burst = await put_off(folders)
-    await sweeper.catch_up()
-    assert left(folders) == folders
+def test_in_a_burst_folders_stay_until_it_is_over(tmp_path):
+    sweeper, burst = put_off(tmp_path)
+    sweeper.catch_up()
+    assert left(tmp_path) == 40
     burst.clear()
-    await sweeper.catch_up()
-    assert left(folders) == []
+    sweeper.catch_up()
+    wait_for(lambda: not left(tmp_path))
 
 
-async def test_a_burst_that_never_ends_cannot_fill_the_disk(folders, monkeypatch):
-    with monkeypatch.context() as patched:
-        patched.setattr(sweeping, "_LONGEST_WAIT_SECONDS", 0)
-        sweeper, _ = await put_off(folders[:-1])
-    await sweeper.remove(folders[-1])
-    await sweeper.catch_up()
-    assert left(folders) == folders[-1:]
+def test_a_burst_that_never_ends_cannot_fill_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(sweeping, "_LONGEST_WAIT_SECONDS", 0)
+    put_off(tmp_path)[0].catch_up()
+    wait_for(lambda: not left(tmp_path))
 
 
-async def test_a_worker_that_stops_in_a_burst_leaves_no_folder(folders):
-    sweeper, _ = await put_off(folders)
+async def test_a_worker_that_stops_in_a_burst_leaves_only_what_was_made_since(tmp_path):
+    sweeper, _ = put_off(tmp_path)
+    (tmp_path / "run_0").mkdir()
     await sweeper.finish()
-    assert left(folders) == []
+    assert list(tmp_path.iterdir()) == [tmp_path / "run_0"]
 
 
-async def test_nor_does_one_that_stops_while_it_removes_them(folders):
-    sweeper = Sweeper(lambda: False)
-    removals = [asyncio.create_task(sweeper.remove(folder)) for folder in folders]
-    await asyncio.sleep(0)
-    for removal in removals:
-        removal.cancel()
-    await sweeper.finish()
-    assert left(folders) == []
+def test_a_tree_deeper_than_any_path_is_measured_and_removed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(1200):
+        os.mkdir("nested")  # noqa: PTH102
+        os.chdir("nested")
+    os.chdir(tmp_path)
+    assert space_used(tmp_path / "nested").files == 1200
+    remove_tree(tmp_path / "nested")
+    assert not left(tmp_path)
+
+
+def test_locked_folders_pipes_and_links_go_and_what_the_links_name_stays(tmp_path):
+    kept, run = tmp_path / "kept", tmp_path / "run"
+    (run / "shut/read-only").mkdir(parents=True)
+    kept.mkdir(mode=0o750)
+    (kept / "data").touch(mode=0o400)
+    inner = run / "shut/read-only"
+    (inner / "link").symlink_to(kept)
+    (inner / "loop").symlink_to("loop")
+    (inner / "hard").hardlink_to(kept / "data")
+    os.mkfifo(inner / "pipe")
+    for folder, mode in ((inner, 0o500), (inner.parent, 0), (run, 0)):
+        folder.chmod(mode)
+    # Root ignores modes unless it gives up its capabilities.
+    powerless = [] if os.geteuid() else ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    code = f"from {remove_tree.__module__} import *; remove_tree(Path({str(run)!r}))"
+    subprocess.check_call([*powerless, sys.executable, "-c", code])
+    assert list(tmp_path.iterdir()) == [kept]
+    assert [path.stat().st_mode & 0o777 for path in (kept, kept / "data")] == [0o750, 0o400]
+
+
+@pytest.mark.slow
+def test_a_million_files_are_removed(tmp_path):
+    (tmp_path / "run").mkdir()
+    for n in range(10**6):
+        os.mknod(f"{tmp_path}/run/{n}")
+    remove_tree(tmp_path / "run")
+    assert not left(tmp_path)

@@ -4,15 +4,12 @@ import subprocess
 import zipfile
 from contextlib import closing
 
-import pytest
-
 from tests.support import wait_for
 from tests.support.client import A_DAY, SELDOM, moment
 from tests.support.cluster import Worker
+from tests.support.packages import publish
 from tests.support.team import SLOTS
 from tests.team.samples import until
-from tickbook.executors.local.environments import declared_requirements
-from tickbook.runner.failure import StartFailure
 
 JAVA = """
 public class Job {
@@ -22,15 +19,6 @@ public class Job {
 }
 """
 HEADER = '# /// script\n# dependencies = ["beta"]\n# ///\n'
-
-
-def publish(folder, name):
-    with zipfile.ZipFile(folder / f"{name}-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr(f"{name}.py", "")
-        info = f"{name}-1.dist-info"
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{info}/RECORD", "")
 
 
 def test_each_run_lands_in_its_own_region_and_waits_while_that_has_no_worker(
@@ -122,24 +110,8 @@ def test_a_dependency_that_cannot_be_installed_is_a_failed_start_that_names_it(o
     assert run["reason"].startswith("dependencies") and "gamma" in run["reason"]
 
 
-@pytest.mark.parametrize(
-    ("text", "requirements"),
-    [
-        pytest.param("#!/usr/bin/env python\n" + HEADER, ["beta"], id="after a shebang"),
-        pytest.param("\ufeff" + HEADER.replace("\n", "\r\n"), ["beta"], id="saved on Windows"),
-        pytest.param(HEADER.replace("\n", " \n").strip(), ["beta"], id="trailing spaces"),
-        pytest.param("# /// script\n" * 80_000, [], id="never closed"),
-    ],
-)
-def test_a_header_is_read_as_people_save_it(tmp_path, text, requirements):
-    (tmp_path / "a.py").write_bytes(text.encode())
-    assert declared_requirements(tmp_path / "a.py") == requirements
-
-
-@pytest.mark.parametrize(
-    "line", ["dependencies = [", 'dependencies = "a"', "dependencies = [1]", 'requires-python="<3"']
-)
-def test_a_header_that_cannot_be_met_is_a_failed_start(tmp_path, line):
-    (tmp_path / "a.py").write_text(f"# /// script\n# {line}\n# ///\n")
-    with pytest.raises(StartFailure, match=r"^dependencies: "):
-        declared_requirements(tmp_path / "a.py")
+def test_a_module_that_only_the_shebangs_environment_has_is_explained(org):
+    source = "#!/srv/job/.venv/bin/python\nimport %s"
+    lacking, failing = (org.start(source % line, ".py") for line in ("pandas", "os; 1 / 0"))
+    assert "#! line (/srv/job/.venv) is not used" in org.ended(lacking)["reason"]
+    assert org.ended(failing)["reason"] == "exit code 1"

@@ -1,6 +1,7 @@
 """Puts a script in its box, and gives the command that runs it."""
 
 import hashlib
+import re
 import shutil
 from codecs import BOM_UTF8
 from pathlib import Path
@@ -35,6 +36,12 @@ def command_for(script: Script, file: Path, launcher: list[str]) -> list[str]:
         return [*launcher, *jar, *script.args]
     main_class = ["--class", script.main_class] if script.main_class else []
     return [*launcher, *main_class, str(file), *script.args]
+
+
+def virtual_environment_named_by(script: Path) -> str | None:
+    """The folder of a Python in the `#!` line, unless that is one of the system's."""
+    found = re.match(r"#!\s*(\S+)/bin/python", _first_line(script).decode("utf-8-sig", "replace"))
+    return found[1] if found and found[1] not in ("/usr", "/usr/local") else None
 
 
 def _usual_launcher(file: Path) -> list[str]:

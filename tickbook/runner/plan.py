@@ -15,8 +15,8 @@ from tickbook.core.position import cutoff
 from tickbook.core.recipe import Script
 from tickbook.core.runs import Attempt
 from tickbook.core.values import Value, iso
-from tickbook.executors.local.environments import Environments, declared_requirements
-from tickbook.executors.local.folders import Box, RunFolder
+from tickbook.executors.local.environments import Environment, Environments
+from tickbook.executors.local.folders import Box, RunFolder, make_folder
 from tickbook.executors.local.inherited import inherited_environment
 from tickbook.executors.local.keeper import Launch
 from tickbook.executors.local.sandbox import Sandbox
@@ -26,6 +26,7 @@ from tickbook.runner.materials import Materials
 from tickbook.service import Service
 from tickbook.settings import Runtime
 from tickbook.sources import modules
+from tickbook.sources.header import Header
 from tickbook.store import positions, receipts
 from tickbook.store.database import persistently, snapshot
 
@@ -41,6 +42,9 @@ class Reading(Value):
 class Step(Value):
     launch: Launch
     sha256: str
+    environment: Path | None = None
+    unused_environment: str | None = None
+    """A virtual environment that the script's `#!` line names."""
 
 
 class Plan(Value):
@@ -49,6 +53,11 @@ class Plan(Value):
     deliver: Step | None
     is_command: bool
     reading: Reading | None
+
+    @property
+    def environments(self) -> list[Environment]:
+        steps = (self.main, self.deliver)
+        return [Environment(step.environment) for step in steps if step and step.environment]
 
 
 class Planner:
@@ -138,10 +147,13 @@ class _Layout:
             sha256 = launchers.place_script(cached, file)
         else:
             sha256 = await asyncio.to_thread(launchers.place_script, cached, file)
-        declared = declared_requirements(file) if script.ending == ".py" else []
+        header = Header.read(file) if script.ending == ".py" else Header()
         python = launchers.needs_python(launcher, script.ending)
         argv = launchers.command_for(script, file, launcher)
-        return Step(launch=await self._launch(box, argv, declared, python), sha256=sha256)
+        step = await self._step(box, argv, header, python, sha256)
+        if script.ending == ".py" and (named := launchers.virtual_environment_named_by(file)):
+            return step.model_copy(update={"unused_environment": named})
+        return step
 
     async def handler(self, box: Box) -> Step:
         self._furnish(box)
@@ -151,33 +163,36 @@ class _Layout:
         await asyncio.to_thread(modules.unpack, cached.path, module)
         host = shutil.copy(handler_host.__file__, box.path)
         argv = [*(self.runtime.launcher or ["python"]), str(host), str(module), command.function]
-        declared = declared_requirements(module / "handlers/handler.py")
-        return Step(launch=await self._launch(box, argv, declared, True), sha256=cached.sha256)
+        header = Header.read(module / "handlers/handler.py")
+        return await self._step(box, argv, header, True, cached.sha256)
 
     def _furnish(self, box: Box) -> None:
-        box.work.mkdir(parents=True)
+        make_folder(box.work)
         box.connections.write_text(json.dumps(self.materials.secrets.connections))
 
-    async def _launch(self, box: Box, argv: list[str], declared: list[str], python: bool) -> Launch:
-        requirements = [*self.materials.recipe.dependencies, *declared]
-        environment = await self._environment(requirements) if python or requirements else None
+    async def _step(
+        self, box: Box, argv: list[str], header: Header, python: bool, sha256: str
+    ) -> Step:
+        header = header.with_dependencies(self.materials.recipe.dependencies)
+        if not (python or header.table):
+            return Step(launch=self._launch(box, argv, None), sha256=sha256)
+        environments, org_id = self.planner.environments, self.materials.org_id
+        environment = await environments.provide(org_id, header, self.say_waiting)
+        launch = self._launch(box, argv, environment)
+        return Step(launch=launch, sha256=sha256, environment=environment.folder)
+
+    def _launch(self, box: Box, argv: list[str], environment: Environment | None) -> Launch:
         sandbox, memory_mib = self.planner.sandbox, self.runtime.memory_mib
-        readable = [environment] if environment else []
+        readable = environment.readable if environment else []
         return Launch(
             argv=argv,
-            env=self._variables(box, environment),
+            env=self._variables(box, environment.prefix if environment else None),
             cwd=str(box.work),
             sandbox=sandbox.command(writable=[box.path], readable=readable) if sandbox else [],
             timeout_seconds=self.planner.allowance(self.run, self.materials).seconds,
             memory_bytes=memory_mib and memory_mib * MIB,
             secrets=self.materials.secrets.words(),
         )
-
-    async def _environment(self, requirements: list[str]) -> Path:
-        environments, org_id = self.planner.environments, self.materials.org_id
-        if requirements and not environments.is_ready(org_id, requirements):
-            await self.say_waiting("its dependencies to be installed")
-        return await environments.provide(org_id, requirements)
 
     def _variables(self, box: Box, environment: Path | None) -> dict[str, str]:
         variables = {"PATH": os.defpath} | self.planner.inherited | self.runtime.env

@@ -13,12 +13,13 @@ import structlog
 from tickbook.core.errors import Invalid
 from tickbook.core.facts import Closing
 from tickbook.core.runs import Attempt, never_started
-from tickbook.executors.local.folders import remove_tree
+from tickbook.executors.local.disk import guard_disk
+from tickbook.executors.local.folders import make_folder
 from tickbook.executors.local.keeper import Keeper
 from tickbook.executors.local.sandbox import Sandbox
 from tickbook.home import write_private
 from tickbook.runner.context import Context
-from tickbook.runner.execution import Execution
+from tickbook.runner.execution import SLOW_FETCH_SECONDS, Execution
 from tickbook.runner.failure import reason_for
 from tickbook.runner.following import CANCELLED, SHUT_DOWN, WRITTEN_OFF
 from tickbook.runner.materials import Materials, gather
@@ -45,9 +46,10 @@ class Runner:
         self._context = context
         self._pool = context.service.pool
         self._executions: dict[str, Execution] = {}
-        self._fetched: dict[str, Materials] = {}
+        self._fetched: dict[str, asyncio.Task[Materials]] = {}
         """By run id, for the submission that usually follows a fetch at once."""
         self._leaving = False
+        self._disk_guard = asyncio.create_task(guard_disk(context.runs, self._stop_for_full_disk))
 
     @classmethod
     async def start(cls, service: Service, signals: Signals) -> "Runner":
@@ -55,28 +57,38 @@ class Runner:
         keeper = await Keeper.attach(folder)
         sandbox = await asyncio.to_thread(_find_sandbox, service)
         id_file = folder / "id"
-        if not id_file.exists():
+        if not (id_file.exists() and id_file.read_text()):
             write_private(id_file, new_id("runner"))
         runner = cls(Context(service, id_file.read_text(), signals, keeper, sandbox))
         await runner._adopt()
         return runner
 
     async def fetch(self, run: Attempt) -> Fetched:
-        """Bring a run's scripts into the cache, or close it as a failed start."""
+        """Bring a run's scripts into the cache, or close it as a failed start.
+
+        A slow download goes on in the background, so that it occupies none of Temporal's slots.
+        """
+        fetching = asyncio.create_task(gather(self._context.service, self._context.cache, run))
         try:
-            materials = await gather(self._context.service, self._context.cache, run)
+            await asyncio.wait([fetching], timeout=SLOW_FETCH_SECONDS if run.job.reads_s3 else None)
+            files = fetching.result().files if fetching.done() else {}
         except Exception as error:
             reason = reason_for(error, run.id)
             report = never_started("FAILED", reason, datetime.now(UTC))
             closing = Closing(run_id=run.id, only_if_ahead=False, report=report)
             await persistently(lambda: claims.close_unlaunched(self._pool, [closing]))
             return Fetched(failure=reason)
-        self._fetched[run.id] = materials
-        asyncio.get_running_loop().call_later(_FETCHED_KEPT_SECONDS, self._fetched.pop, run.id, 0)
+        self._drop_fetch(run.id)
+        self._fetched[run.id] = fetching
+        asyncio.get_running_loop().call_later(_FETCHED_KEPT_SECONDS, self._drop_fetch, run.id)
         return Fetched(
-            sha256={name: file.sha256 for name, file in materials.files.items()},
+            sha256={name: file.sha256 for name, file in files.items()},
             in_region=self.serves(run),
         )
+
+    def _drop_fetch(self, run_id: str) -> None:
+        if fetching := self._fetched.pop(run_id, None):
+            fetching.cancel()
 
     def serves(self, run: Attempt) -> bool:
         return not self._leaving and run.job.region == self._context.service.settings.region
@@ -131,10 +143,10 @@ class Runner:
         await runners.beat(self._pool, context.runner_id, region, self.host, sandboxed)
 
     async def sweep(self) -> None:
-        await self._context.sweeper.catch_up()
+        self._context.sweeper.catch_up()
 
     async def tidy(self) -> None:
-        await asyncio.to_thread(self._context.cache.tidy)
+        await self._context.cache.tidy()
         await asyncio.to_thread(self._context.planner.environments.tidy)
 
     async def interrupt_runs(self) -> None:
@@ -163,6 +175,7 @@ class Runner:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        self._disk_guard.cancel()
         await self._context.keeper.detach()
         with suppress(*UNAVAILABLE):  # A timeout is one of them.
             await within(2, runners.sign_off(self._pool, self._context.runner_id))
@@ -176,10 +189,10 @@ class Runner:
         for name, process in list(context.keeper.processes.items()):
             if name.partition("/")[0] not in mine:
                 process.forget()
-        context.runs.mkdir(exist_ok=True)
-        for folder in context.runs.iterdir():
+        make_folder(context.runs)
+        for folder in list(context.runs.iterdir()):
             if folder.name not in mine:
-                remove_tree(folder)
+                context.sweeper.discard(folder)
         for run_id, schedule_id, start in launched:
             execution = Execution(context, schedule_id, run_id)
             execution.adopt(start)
@@ -188,10 +201,23 @@ class Runner:
             log.info("adopted runs", count=len(launched))
 
     def _begin(self, schedule_id: str, run: Attempt) -> None:
-        if not self._leaving and run.id not in self._executions:
+        if execution := self._executions.get(run.id):
+            execution.held_again = True
+        elif not self._leaving:
             execution = Execution(self._context, schedule_id, run.id)
             execution.begin(run, self._fetched.pop(run.id, None))
             self._track(execution)
+
+            def begin_again_if_held(_: object) -> None:
+                if execution.held_again and not execution.released:
+                    self._begin(schedule_id, run)
+
+            execution.task.add_done_callback(begin_again_if_held)
+
+    async def _stop_for_full_disk(self, folder: Path) -> None:
+        if execution := self._executions.get(folder.name):
+            log.warning("stopping a run whose files fill the disk", run=execution.run_id)
+            await execution.stop_for_full_disk()
 
     def _track(self, execution: Execution) -> None:
         self._executions[execution.run_id] = execution

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
+from tickbook.executors.local.disk import make_room
 from tickbook.home import Home, write_private
 from tickbook.stack.config import read_config
 from tickbook.stack.network import LOOPBACK, PROBE_INTERVAL_SECONDS, ask, check_port
@@ -43,6 +44,7 @@ async def up(home: Home, *, port: int | None = None, on_ready: OnReady | None = 
     supervisor = Supervisor(processes)
     with _stopping_on_signals(supervisor):
         async with processes.in_charge(), AsyncExitStack() as parts:
+            make_room(home)
             await _start(parts, supervisor, port, on_ready)
             await supervisor.ended
             say("stopping")

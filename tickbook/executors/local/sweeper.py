@@ -1,9 +1,12 @@
-"""Removes the folders of runs that are over, but not while a burst waits to be sealed."""
+"""Removes run folders in the background, so that no run waits for that."""
 
 import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from tickbook.executors.local.folders import remove_tree
 
@@ -14,22 +17,26 @@ class Sweeper:
     def __init__(self, in_a_burst: Callable[[], bool]) -> None:
         self._in_a_burst = in_a_burst
         self._deadlines: dict[Path, float] = {}
+        # Threads of its own, because a million files would hold up the users of the shared ones.
+        self._threads = ThreadPoolExecutor(2, "sweeper")
 
-    async def remove(self, folder: Path) -> None:
+    def discard(self, folder: Path) -> None:
+        """The folder's name can be used again at once."""
+        with suppress(OSError):  # It may not exist, and a full disk may refuse the new name.
+            folder = folder.rename(folder.with_name(f"discarded-{uuid4().hex}"))
         self._deadlines[folder] = time.monotonic() + _LONGEST_WAIT_SECONDS
         if not self._in_a_burst():
-            await self._remove_now(folder)
+            self.catch_up()
 
-    async def catch_up(self) -> None:
+    def catch_up(self) -> None:
+        """During a burst, signing the runs' receipts comes first, for a limited time."""
         for folder, deadline in list(self._deadlines.items()):
             if not self._in_a_burst() or deadline <= time.monotonic():
-                await self._remove_now(folder)
+                del self._deadlines[folder]
+                self._threads.submit(remove_tree, folder)
 
     async def finish(self) -> None:
-        """For a worker that stops, since a folder holds its run's secrets."""
-        for folder in list(self._deadlines):
-            await self._remove_now(folder)
-
-    async def _remove_now(self, folder: Path) -> None:
-        await asyncio.to_thread(remove_tree, folder)
-        self._deadlines.pop(folder, None)
+        """A worker that stops must leave no folder behind, since each holds its run's secrets."""
+        self._in_a_burst = lambda: False
+        self.catch_up()
+        await asyncio.to_thread(self._threads.shutdown)
