@@ -62,7 +62,9 @@ def test_scripts_that_hang_in_s3_say_so_and_hold_up_no_other(new_stack, hung):
             api = Api(new_stack(env=env))
             definitions = [{"uri": f"s3://bucket/hangs-{n}.sh"} for n in range(hung)]
             runs = [api.run_now(api.create(definition=each, **SELDOM)) for each in definitions]
-            brief = api.post("/runs", {"definition": definitions[0], "timeout_seconds": 8})["id"]
+            brief = api.post(
+                "/runs", {"definition": definitions[0], "timeout_seconds": 4 if hung < 10 else 8}
+            )["id"]
             healthy = api.create(definition={"uri": "s3://bucket/healthy.sh"})
             api.entries(healthy, 2, state="SUCCEEDED")
             wait_for(lambda: "S3" in api.run(runs[-1])["reason"])

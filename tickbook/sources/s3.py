@@ -36,7 +36,7 @@ def failure(error: Exception, storage: Storage, uri: str) -> StartFailure:
     text = str(error)
     code = f" {found[1]}" if (found := re.search(r"<Code>([\w.]+)<", text)) else ""
     if isinstance(error, FileNotFoundError | exceptions.NotFoundError):
-        return StartFailure("script_missing", f"{uri} does not exist (404{code})")
+        return StartFailure("script_missing", f"{uri} does not exist (404)")
     if isinstance(error, exceptions.PermissionDeniedError | exceptions.UnauthenticatedError):
         whose = "the identity's" if storage.access_key_id else "an identity with no"
         detail = f"access to {uri} was denied (403{code}) to {whose} credentials"
