@@ -12,6 +12,7 @@ from api.session import Backend
 from tickbook.store import runners
 from tickbook.store.database import UNAVAILABLE
 from tickbook.store.timeouts import within
+from tickbook.temporal.client import ping
 
 router = APIRouter(tags=["health"])
 router.include_router(metrics.router)
@@ -44,5 +45,6 @@ async def _count_workers(backend: Backend) -> int | None:
 async def _temporal_answers(backend: Backend) -> bool:
     with suppress(RPCError, RuntimeError, TimeoutError):
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            return await backend.temporal.service_client.check_health()
+            await ping(backend.temporal)
+            return True
     return False

@@ -1,5 +1,6 @@
 """`/metrics`, for Prometheus. All is read from the database, so any API process answers alike."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated
@@ -11,6 +12,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 from api.session import Backend
 from tickbook.core.errors import Unauthenticated
+from tickbook.core.overdue import EXPLANATIONS
 from tickbook.store import health, identities, metrics, runners
 from tickbook.store.database import Connection, Pool, Row, snapshot
 from tickbook.store.timeouts import within
@@ -25,7 +27,7 @@ _TOTALS = {
     "waiting": ("waiting_runs", "Runs that are due or asked for, and not yet launched."),
     "running": ("running_runs", "Runs that are launched."),
     "queued": ("queued_commands", "Commands that are accepted, and not yet in a journal."),
-    "overdue": ("overdue_schedules", "Schedules with a tick unserved for over a minute."),
+    "overdue": ("overdue_schedules", "Schedules whose ticks are not being served."),
     "workers": ("workers", "Workers that are alive."),
 }
 _BY_SCHEDULE = {
@@ -33,7 +35,7 @@ _BY_SCHEDULE = {
     "watermark_age": ("watermark_age_seconds", "Age of an incremental schedule's watermark."),
     "waiting": ("waiting_runs", "Runs that are due or asked for, and not yet launched."),
     "lag": ("start_lag_seconds", "From the latest started tick falling due to its launch."),
-    "overdue": ("overdue", "1 if a tick is unserved for over a minute."),
+    "overdue": ("overdue", "1 if its ticks are not being served."),
     "active": ("active", "0 if the schedule is paused, held or disabled."),
 }
 
@@ -63,7 +65,7 @@ async def _scrape(pool: Pool, token: str | None) -> _Scrape:
         caller = token and await identities.caller_with_token(connection, token)
         if token and not caller:
             raise Unauthenticated("the API key is unknown or revoked")
-        overdue = set(await health.overdue(connection, health.OVERDUE_AFTER))
+        overdue = await health.overdue(connection)
         families = await _totals(connection, overdue)
         if caller:
             rows = await metrics.by_schedule(connection, caller.org_id)
@@ -71,15 +73,21 @@ async def _scrape(pool: Pool, token: str | None) -> _Scrape:
     return _Scrape(families)
 
 
-async def _totals(connection: Connection, overdue: set[str]) -> list[Metric]:
+async def _totals(connection: Connection, overdue: dict[str, health.Overdue]) -> list[Metric]:
     values = dict(await metrics.totals(connection))
     values |= {"overdue": len(overdue), "workers": len(await runners.alive(connection))}
     counts, lags = (
         await metrics.count_by_status(connection),
         await metrics.lag_quantiles(connection),
     )
+    causes = Counter(each.why for each in overdue.values())
     return [
         *(_gauge(name, text, [({}, values[key])]) for key, (name, text) in _TOTALS.items()),
+        _gauge(
+            "overdue_schedules_by_cause",
+            "Schedules whose ticks are not being served, by cause.",
+            [({"cause": why}, causes[why]) for why in EXPLANATIONS],
+        ),
         _gauge(
             "schedules",
             "Schedules, by state.",
@@ -93,7 +101,7 @@ async def _totals(connection: Connection, overdue: set[str]) -> list[Metric]:
     ]
 
 
-def _by_schedule(rows: list[Row], overdue: set[str]) -> Iterator[Metric]:
+def _by_schedule(rows: list[Row], overdue: dict[str, health.Overdue]) -> Iterator[Metric]:
     schedules = [
         (
             {"schedule": row["name"], "schedule_id": row["id"]},

@@ -25,7 +25,9 @@ async def show_schedules(
     page: Annotated[int, Query(ge=1, le=10**6)] = 1,
 ) -> Response:
     session, offset = visit.session, (page - 1) * PAGE_SIZE
-    overdue = await health.overdue(session.pool, health.OVERDUE_AFTER)
+    # Schedules that have stopped are shown and counted as stopped.
+    unserved = await health.overdue(session.pool)
+    overdue = [key for key, each in unserved.items() if each.why not in ("disabled", "held")]
     found = await overview.listed(
         session.pool,
         session.org_id,

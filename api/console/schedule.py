@@ -16,6 +16,7 @@ from api.session import Session
 from api.v1 import journal, receipts, recovery, schedules
 from api.v1.runs import list_runs
 from tickbook.core.amounts import counted
+from tickbook.core.overdue import EXPLANATIONS
 from tickbook.core.values import Window, ceil_second
 from tickbook.store import entries, health, runs
 from tickbook.store.schedules import Schedule
@@ -48,12 +49,13 @@ async def show_schedule(
     run_ids = [run_id for entry in page.items for run_id in entry.attempts]
     attempts = await runs.find(session.pool, session.org_id, run_ids)
     latest = await list_runs(session, found.id, limit=_RECENT_ENTRIES)
+    overdue = (await health.overdue(session.pool)).get(found.id)
     return visit.page(
         "schedule",
         schedule=shown,
         backfill=found.state and found.state.running_backfill,
         holes=(await journal.list_entries(session, found.id, True, limit=_LISTED_APART)).items,
-        overdue=found.id in await health.overdue(session.pool, health.OVERDUE_AFTER),
+        overdue=overdue and EXPLANATIONS[overdue.why],
         ranges=["recent", *_HOURS],
         chosen_range=range,
         coverage=coverage,

@@ -11,9 +11,9 @@ from tickbook.store import commands, schedules
 from tickbook.store.ids import new_journal_id
 
 
-async def after_an_outage(api, uri, *, minutes):
+async def after_an_outage(api, uri, *, minutes, **fields):
     """An every-minute schedule whose creation was accepted that long ago, and never heard of."""
-    like = api.create(definition={"uri": uri}, cron="* * * * *", paused=True)
+    like = api.create(definition={"uri": uri}, cron="* * * * *", paused=True, **fields)
     org_id, schedule = api.get("/me")["organization"]["id"], new_journal_id(direct=False)
     connection = await asyncpg.connect(api.stack.database_url)
     try:

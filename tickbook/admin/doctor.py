@@ -5,12 +5,12 @@ import secrets
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.service import RPCError, RPCStatusCode
 
 from tickbook.admin import access, machine
 from tickbook.admin.findings import Finding, counted, fault, ok, warning
 from tickbook.core.errors import TickbookError
+from tickbook.core.overdue import EXPLANATIONS
 from tickbook.core.rules.turn import GRACE
 from tickbook.home import Home
 from tickbook.notify import mail
@@ -20,11 +20,11 @@ from tickbook.store.database import Pool, now
 from tickbook.store.keyring import Keyring
 from tickbook.store.timeouts import within
 from tickbook.store.vault import Vault
-from tickbook.temporal.client import connect
+from tickbook.temporal.client import connect, ping
 
 _TIMEOUT_SECONDS = 10
 _NOTICEABLE_SKEW_SECONDS = 0.25
-_NAMED_SCHEDULES = 5
+_NAMED_SCHEDULES = 3
 _START = "start it with `tickbook up`"
 
 
@@ -128,12 +128,18 @@ async def _check_workers(pool: Pool) -> Finding:
 
 
 async def _check_ticks(pool: Pool) -> Finding:
-    overdue = sorted(await health.overdue(pool, health.OVERDUE_AFTER))
+    overdue = await health.overdue(pool)
     if not overdue:
         return ok("ticks", "no schedule is overdue")
-    named = ", ".join(overdue[:_NAMED_SCHEDULES])
-    message = f"{counted(len(overdue), 'schedule')} overdue by more than a minute, such as {named}"
-    return fault("ticks", message, "mend the other faults first, then read the workers' logs")
+    problems, remedies = [], []
+    for why, (problem, remedy) in EXPLANATIONS.items():
+        if names := [f"{each.name} ({key})" for key, each in overdue.items() if each.why == why]:
+            shown, others = names[:_NAMED_SCHEDULES], len(names) - _NAMED_SCHEDULES
+            more = f" and {others:,} more" if others > 0 else ""
+            problems.append(f"{', '.join(shown)}{more}: {problem}")
+            remedies.append(remedy)
+    message = ". ".join([f"{counted(len(overdue), 'schedule')} overdue", *problems])
+    return fault("ticks", message, "; ".join(remedies))
 
 
 async def _check_mail(settings: Settings, pool: Pool) -> Finding:
@@ -160,8 +166,7 @@ async def _check_temporal(home: Home, settings: Settings) -> Finding:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             # No payload is sent, so any key will do, and a missing one is not reported twice.
             client = await connect(settings, Vault(secrets.token_hex(32)), lazy=False)
-            request = DescribeNamespaceRequest(namespace=client.namespace)
-            await client.workflow_service.describe_namespace(request)
+            await ping(client)
     except (RuntimeError, RPCError, OSError, ValueError) as error:
         if isinstance(error, RPCError) and error.status == RPCStatusCode.NOT_FOUND:
             return fault("temporal", str(error), "create it, or correct TEMPORAL_NAMESPACE")

@@ -86,6 +86,6 @@ def next_tick(state: State, after: datetime) -> datetime | None:
 
 
 def next_due(state: State) -> datetime | None:
-    """When the journal should next grow. A backlog grows it at the pace of its runs."""
-    tick = None if state.catching_up else next_tick(state, state.cursor)
+    """When the journal should next grow."""
+    tick = next_tick(state, state.cursor)
     return tick and tick + state.terms.policy.delay

@@ -20,6 +20,7 @@ from tickbook.runner.runner import Runner
 from tickbook.service import Service
 from tickbook.store import runners
 from tickbook.store.database import UNAVAILABLE
+from tickbook.temporal.client import log_level_of
 from tickbook.temporal.signals import Signals
 
 log = structlog.get_logger()
@@ -53,7 +54,7 @@ async def _repeat(name: str, seconds: float, chore: Callable[[], Awaitable[None]
         try:
             await chore()
         except (*UNAVAILABLE, RPCError) as error:
-            log.debug("chore put off", chore=name, error=repr(error))
+            log.log(log_level_of(error), "chore put off", chore=name, error=repr(error))
             await asyncio.sleep(min(seconds, 2))
         except Exception:
             log.exception("chore failed", chore=name)

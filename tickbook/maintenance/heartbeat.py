@@ -5,7 +5,7 @@ from temporalio.client import Client
 
 from tickbook.service import Service
 from tickbook.store import health
-from tickbook.temporal.client import RPC_TIMEOUT
+from tickbook.temporal.client import ping
 
 log = structlog.get_logger()
 
@@ -14,8 +14,10 @@ async def send(service: Service, client: Client) -> None:
     import httpx  # Most workers have no heartbeat URL, and need not load this.
 
     assert service.settings.heartbeat_url
-    await client.service_client.check_health(timeout=RPC_TIMEOUT)
-    if await health.overdue(service.pool, health.OVERDUE_AFTER):
+    await ping(client)
+    if overdue := await health.overdue(service.pool):
+        causes = sorted({each.why for each in overdue.values()})
+        log.warning("no heartbeat while schedules are overdue", count=len(overdue), causes=causes)
         return
     try:
         async with httpx.AsyncClient(timeout=10) as http:

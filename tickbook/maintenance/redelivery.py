@@ -33,5 +33,6 @@ class Redelivery:
             await send_all(self._remind(each) for each in due if each.run_id not in seen_to)
 
     async def ticks(self) -> None:
-        late = await health.overdue(self._pool, _LATE)
+        overdue = await health.overdue(self._pool, _LATE)
+        late = [schedule_id for schedule_id, each in overdue.items() if each.why == "late"]
         await send_all(self._signals.nudge(each, "a tick is overdue") for each in late)

@@ -1,18 +1,53 @@
-"""Finds the schedules whose ticks are not being served."""
+"""Finds the overdue schedules: those whose ticks are not being served, whatever the cause.
+
+`doctor`, the metrics, the heartbeat and the console all use this one definition.
+"""
 
 from datetime import timedelta
+from typing import NamedTuple
 
+from tickbook.core.overdue import Why
 from tickbook.store.database import Sql
+from tickbook.store.runners import ALIVE
 
 OVERDUE_AFTER = timedelta(minutes=1)
-"""A tick that is unserved for this long is worth an alarm."""
 
 
-async def overdue(sql: Sql, by: timedelta) -> list[str]:
-    """The schedules with a tick that should have been served longer ago than `by`."""
+class Overdue(NamedTuple):
+    name: str
+    why: Why
+
+
+async def overdue(sql: Sql, by: timedelta = OVERDUE_AFTER) -> dict[str, Overdue]:
+    """By schedule id. Of a schedule's causes, the one with the lowest rank is given."""
     rows = await sql.fetch(
-        """SELECT schedule_id FROM heads WHERE NOT finished AND due_at < now() - $1::interval
-           UNION SELECT schedule_id FROM claims WHERE ahead AND take_by < now() - $1::interval""",
+        f"""SELECT DISTINCT ON (id) id, name, why FROM (
+                SELECT schedule_id, 1, 'late' FROM heads
+                WHERE NOT finished AND due_at < now() - $1::interval
+                    AND obstacle IS DISTINCT FROM 'backlog'
+              UNION ALL
+                SELECT schedule_id, 1, 'late' FROM claims
+                WHERE ahead AND take_by < now() - $1::interval
+              UNION ALL
+                SELECT schedule_id, 1, 'late' FROM commands
+                WHERE answer IS NULL AND at < now() - $2::interval
+              UNION ALL
+                SELECT claims.schedule_id, 2,
+                    CASE WHEN region IN (SELECT region FROM runners WHERE {ALIVE})
+                         THEN 'not_launched' ELSE 'no_worker' END
+                FROM claims JOIN runs ON runs.id = run_id
+                WHERE stage IN ('offered', 'held') AND trigger = 'scheduled'
+                    AND due_at < now() - $1::interval
+              UNION ALL
+                SELECT schedule_id, 3, 'clock' FROM heads
+                WHERE NOT finished AND status = 'ACTIVE' AND signed_at > now() + $1::interval
+              UNION ALL
+                SELECT schedule_id, 4, obstacle FROM heads
+                WHERE NOT finished AND obstacle IS NOT NULL
+                    AND (obstacle <> 'backlog' OR due_at < now() - $1::interval)
+            ) AS found (id, rank, why) JOIN schedules USING (id)
+            WHERE NOT direct ORDER BY id, rank""",
         by,
+        OVERDUE_AFTER,
     )
-    return [row[0] for row in rows]
+    return {schedule_id: Overdue(name, why) for schedule_id, name, why in rows}

@@ -7,6 +7,7 @@ from tickbook.core import events as e
 from tickbook.core.commands import Answer
 from tickbook.core.evolve import evolve
 from tickbook.core.facts import next_due
+from tickbook.core.overdue import obstacle
 from tickbook.core.state import State
 from tickbook.faults import fault_point
 from tickbook.notify.notices import notice_of
@@ -50,7 +51,8 @@ class _Head:
         if state := self.state:
             await connection.execute(
                 """UPDATE heads SET seq = $2, sha256 = $3, state = $4, status = $5, finished = $6,
-                       watermark = $7, holes = $8, due_at = $9
+                       watermark = $7, holes = $8, due_at = $9, obstacle = $10,
+                       signed_at = greatest(signed_at, now())
                    WHERE schedule_id = $1""",
                 self.schedule_id,
                 state.seq,
@@ -63,6 +65,7 @@ class _Head:
                 else None,
                 self.holes,
                 next_due(state),
+                obstacle(state),
             )
 
 

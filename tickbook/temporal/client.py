@@ -7,12 +7,13 @@ from functools import cache
 from typing import Any
 
 from temporalio.api.common.v1 import Payload
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.contrib.pydantic import PydanticJSONPlainPayloadConverter
 from temporalio.converter import CompositePayloadConverter, DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
-from temporalio.service import GrpcCompression
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from tickbook.settings import Settings
 from tickbook.store.vault import Vault
@@ -20,6 +21,17 @@ from tickbook.store.vault import Vault
 RPC_TIMEOUT = timedelta(seconds=10)
 
 _MAC = "tickbook-hmac"
+_PERMANENT = (
+    RPCStatusCode.INVALID_ARGUMENT,
+    RPCStatusCode.NOT_FOUND,
+    RPCStatusCode.PERMISSION_DENIED,
+    RPCStatusCode.FAILED_PRECONDITION,
+    RPCStatusCode.OUT_OF_RANGE,
+    RPCStatusCode.UNIMPLEMENTED,
+    RPCStatusCode.INTERNAL,
+    RPCStatusCode.DATA_LOSS,
+    RPCStatusCode.UNAUTHENTICATED,
+)
 
 
 class SignedJson(PydanticJSONPlainPayloadConverter):
@@ -64,9 +76,22 @@ async def connect(settings: Settings, vault: Vault, *, lazy: bool) -> Client:
         "grpc_compression": GrpcCompression.NONE,
     }
     if not settings.embedded:
-        options |= ClientConfig.load_client_connect_config()
+        # The user's `temporal.toml` is for their own commands, and may name another namespace.
+        options |= ClientConfig.load_client_connect_config("default", disable_file=True)
     converter = data_converter(vault)
     return await Client.connect(**options, data_converter=converter, runtime=_runtime(), lazy=lazy)
+
+
+async def ping(client: Client) -> None:
+    """Raises unless the namespace answers. Temporal Cloud refuses gRPC's own health check."""
+    request = DescribeNamespaceRequest(namespace=client.namespace)
+    await client.workflow_service.describe_namespace(request, timeout=RPC_TIMEOUT)
+
+
+def log_level_of(error: Exception) -> int:
+    """An outage passes by itself. A refusal, as of an expired key, needs an operator."""
+    permanent = isinstance(error, RPCError) and error.status in _PERMANENT
+    return logging.WARNING if permanent else logging.DEBUG
 
 
 @cache

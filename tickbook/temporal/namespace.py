@@ -11,13 +11,12 @@ from temporalio.api.operatorservice.v1 import (
     AddSearchAttributesRequest,
     ListSearchAttributesRequest,
 )
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
 from tickbook.service import Service
 from tickbook.temporal import messages
-from tickbook.temporal.client import connect
+from tickbook.temporal.client import connect, ping
 
 _CACHE_SECONDS = 20
 
@@ -29,8 +28,7 @@ async def wait_for_temporal(service: Service) -> Client:
     while True:
         try:
             client = await connect(service.settings, service.vault, lazy=False)
-            request = DescribeNamespaceRequest(namespace=client.namespace)
-            await client.workflow_service.describe_namespace(request)
+            await ping(client)
         except (RuntimeError, RPCError) as error:
             tries += 1
             if tries % 60 == 25:

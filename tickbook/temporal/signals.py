@@ -17,6 +17,7 @@ from tickbook.core.runs import Report
 from tickbook.core.values import Value
 from tickbook.faults import fault_point
 from tickbook.temporal import messages
+from tickbook.temporal.client import log_level_of
 
 _AT_ONCE = 16
 _TIMEOUT_SECONDS = 3
@@ -60,7 +61,8 @@ class Signals:
             async with self._turns, asyncio.timeout(_TIMEOUT_SECONDS):
                 await self._signal_or_start(schedule_id, name, news)
         except _UNDELIVERED as error:
-            log.debug("signal not delivered", schedule=schedule_id, signal=name, error=repr(error))
+            details = {"schedule": schedule_id, "signal": name, "error": repr(error)}
+            log.log(log_level_of(error), "signal not delivered", **details)
             return False
         fault_point("after-signal")
         return True
