@@ -122,9 +122,9 @@ async def test_a_damaged_environment_is_built_again(provide):
 @pytest.mark.parametrize(
     ("wanted", "version"),
     [
-        (f">=3.{MINOR + 1}", f"3.{MINOR + 1}.*"),
-        (f"<3.{MINOR}", f"3.{MINOR - 1}.*"),
-        ("~=3.9.2", "3.9.*"),
+        (f">=3.{MINOR + 1}", f"3.{MINOR + 1}"),
+        (f"<3.{MINOR}", f"3.{MINOR - 1}"),
+        ("~=3.9.2", "3.9"),
         ("==3.10.4", "3.10.4"),
     ],
 )

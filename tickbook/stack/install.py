@@ -25,7 +25,7 @@ async def install(tool: Tool) -> None:
         downloads = tool.prefix.with_name(f"{tool.prefix.name}.downloads")
         records = await rattler.solve(
             ["conda-forge"],
-            [f"{tool.package}=={tool.version}"],
+            [f"{tool.package}={tool.version}"],
             gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

@@ -149,7 +149,7 @@ def nearest_python(wanted: SpecifierSet) -> str:
     """The allowed version that is nearest to the worker's, so that scripts share few Pythons."""
     for minor in sorted(range(8, 30), key=lambda n: (abs(n - sys.version_info.minor), -n)):
         if wanted.contains(f"3.{minor}.99"):
-            return f"3.{minor}.*"
+            return f"3.{minor}"
         if allowed := list(wanted.filter(f"3.{minor}.{patch}" for patch in range(99))):
             return allowed[-1]
     raise StartFailure("dependencies", f"no Python from 3.8 on meets `requires-python` {wanted}")
