@@ -11,6 +11,7 @@ from contextlib import closing
 import httpx
 import psutil
 
+from benchmarks.probe import print_header, print_row, timed
 from benchmarks.seeding import Seeded, seed
 from tests.support import Stack
 
@@ -43,9 +44,7 @@ def pages(seeded: Seeded, run: str) -> dict[str, str]:
 
 
 def milliseconds_for(client: httpx.Client, address: str) -> float:
-    start = time.perf_counter()
-    client.get(address).raise_for_status()
-    return 1000 * (time.perf_counter() - start)
+    return 1000 * timed(lambda: client.get(address).raise_for_status())
 
 
 def report(stack: Stack, seeded: Seeded, repeats: int) -> bool:
@@ -53,11 +52,11 @@ def report(stack: Stack, seeded: Seeded, repeats: int) -> bool:
     browser = stack.client(None)
     browser.get(stack.http.post("/v1/sign-in-links").json()["url"])
     run = stack.http.get("/v1/runs", params={"limit": 1}).json()["items"][0]["id"]
-    print("| Page | Median, ms | Slowest, ms |\n| --- | ---: | ---: |")
+    print_header("Page", "Median, ms", "Slowest, ms")
     slowest = 0.0
     for name, address in pages(seeded, run).items():
         times = [milliseconds_for(browser, address) for _ in range(repeats)]
-        print(f"| {name} | {statistics.median(times):.0f} | {max(times):.0f} |", flush=True)
+        print_row(name, round(statistics.median(times)), round(max(times)))
         slowest = max(slowest, *times)
     return slowest < TARGET_MS
 
@@ -69,7 +68,7 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=20)
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Stack(folder).start()) as stack:
-        # Or it would start a workflow for each schedule at once, and that is what would be timed.
+        # A live worker would start a workflow for each seeded schedule, and distort the times.
         worker = psutil.Process(stack.pid("worker"))
         worker.suspend()
         try:

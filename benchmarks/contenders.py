@@ -1,4 +1,4 @@
-"""Each contender sets a Load going, and stops all that it started when it is left."""
+"""Each contender is a context manager that runs a Load, and stops its processes on exit."""
 
 import asyncio
 import subprocess
@@ -29,7 +29,7 @@ DBOS_ENVIRONMENT = Path(sys.prefix) / "peers" / f"dbos-{DBOS_VERSION}"
 
 @contextmanager
 def tickbook(load, *, max_running=None, in_s3=False, metered=False, first_in=None):
-    """As shipped, but for the quota, the bound on runs at once and the shortest interval."""
+    """Run Tickbook as shipped, except for the quota, `max_running` and the shortest interval."""
     env = {
         "TICKBOOK_MAX_SCHEDULES": "20000",
         "TICKBOOK_MAX_RUNNING": str(max_running or max(load.count, 32)),

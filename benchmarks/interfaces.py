@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from benchmarks.probe import duration, percentile
+from benchmarks.probe import duration, p50_and_p99, print_header, print_row, timed
 from benchmarks.seeding import seed
 from benchmarks.usage import memory_mib
 from tests.support import Stack, wait_for
@@ -25,16 +25,8 @@ from tests.support.world import World, at, terms
 from tickbook.receipts.envelope import Signer
 
 
-def timed(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
 def row(name, action, repeats):
-    times = [timed(action) for _ in range(repeats)]
-    p50, p99 = (duration(percentile(times, share)) for share in (0.5, 0.99))
-    print(f"| {name} | {repeats} | {p50} | {p99} |", flush=True)
+    print_row(name, repeats, *p50_and_p99([timed(action) for _ in range(repeats)]))
 
 
 def commands(api):
@@ -56,7 +48,8 @@ def outage(api):
 
 def reads(api):
     worker = psutil.Process(api.stack.pid("worker"))
-    worker.suspend()  # Or it would take up the seeded schedules, and that is what would be timed.
+    # A live worker would start a workflow for each seeded schedule, and distort the times.
+    worker.suspend()
     try:
         longest = asyncio.run(seed(api.stack.database_url, runs=1_000_000)).longest
         run = api.get("/runs", schedule=longest, limit=1)["items"][0]["id"]
@@ -111,7 +104,7 @@ def main():
             print(f"A warm `up` is ready in {duration(timed(stack.start))}")
             time.sleep(20)
             print(f"Idle, it takes {memory_mib(stack)} MiB")
-            print("| What | Times | p50 | p99 |\n| --- | ---: | ---: | ---: |")
+            print_header("What", "Times", "p50", "p99")
             for part in (commands, outage, reads):
                 part(Api(stack))
         verifying(Path(folder))

@@ -7,7 +7,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.contenders import apply
-from benchmarks.probe import duration, percentile
+from benchmarks.probe import p50_and_p99
 from benchmarks.usage import memory_mib, query
 from tests.support import Stack, wait_for
 from tests.support.client import Api
@@ -38,7 +38,7 @@ def main():
         for minute in range(1, asked.minutes + 1):
             time.sleep(60)
             lags = query(stack, LAGS, settled)
-            p50, p99 = (duration(percentile(lags, share)) for share in (0.5, 0.99))
+            p50, p99 = p50_and_p99(lags)
             print(
                 f"Minute {minute}: {len(lags)} runs, p50 {p50}, p99 {p99}, {memory_mib(stack)} MiB"
             )

@@ -1,4 +1,7 @@
-"""The two commands that every contender starts. Each records when its first instruction ran."""
+"""The commands that every contender starts, and the arithmetic and tables of their lags.
+
+Each command records when its first instruction ran.
+"""
 
 import math
 import shutil
@@ -38,14 +41,14 @@ class Load:
         self.command = [*self.launcher, str(script), str(self.record)]
 
     def begin_in(self, seconds):
-        """Unless it was given its first tick."""
+        """Set the first tick, unless one was given."""
         self.first = self.first or int(time.time() + seconds) + 1
 
     def tick(self, number):
         return self.first + number * self.period
 
     def lags(self, number):
-        """Of one tick's starts. A start up to a second early counts, as a negative lag."""
+        """The lags of one tick's starts. A start up to a second early has a negative lag."""
         tick = self.tick(number)
         lags = (float(line) - tick for line in self.record.read_text().split())
         return [lag for lag in lags if -1 <= lag < self.period - 1]
@@ -63,9 +66,33 @@ def sleep_until(moment):
 
 
 def percentile(values, share):
-    """By nearest rank."""
+    """The percentile by nearest rank."""
     return sorted(values)[max(0, math.ceil(len(values) * share) - 1)]
 
 
 def duration(seconds):
     return f"{seconds * 1000:.0f} ms" if abs(seconds) < 1 else f"{seconds:.2f} s"
+
+
+def p50_and_p99(values):
+    return [duration(percentile(values, share)) for share in (0.5, 0.99)]
+
+
+def beyond(ours, peer, bare):
+    """Tickbook's lag over a peer's, counting only what each adds to the bare launch's."""
+    return (ours - bare) / (peer - bare)
+
+
+def print_row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_header(*headings):
+    print_row(*headings)
+    print_row(*["---"] * len(headings))
+
+
+def timed(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start

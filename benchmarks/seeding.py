@@ -29,7 +29,7 @@ SCRIPT = "store://seeded.sh"
 _FAILS_EVERY = 997
 _COST_MICROS = 10
 _START, _END = UNIX_EPOCH, UNIX_EPOCH + DAY
-"""Stand for a window's bounds in a receipt, until SQL puts in each run's own."""
+"""These are placeholders for a window's bounds in a receipt. SQL fills in those of each run."""
 _ISO = """to_char({} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')"""
 _HISTORY = f"""
     WITH ticks AS (
@@ -132,7 +132,7 @@ async def _seed_one(
 
 
 def _receipt_format(schedule_id: str, job: Job, *, failed: bool) -> str:
-    """For SQL's `format`, which is given the sequence number, the run's id and the two bounds."""
+    """A template for SQL's `format`, taking the sequence number, the run's id and the bounds."""
     window = Window(start=_START, end=_END)
     run = Attempt(
         id="%2$s",

@@ -1,12 +1,20 @@
-"""Many schedules on one tick, tick after tick: lag, sealing, memory, and a worker's restart."""
+"""Many schedules on one tick, tick after tick: lag, receipts, memory and a worker's restart."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
 from benchmarks.contenders import tickbook
-from benchmarks.probe import KINDS, Load, duration, percentile, sleep_until
-from benchmarks.usage import SEALED, cpu_seconds, memory_mib, query, sealed_after
+from benchmarks.probe import (
+    KINDS,
+    Load,
+    duration,
+    p50_and_p99,
+    print_header,
+    print_row,
+    sleep_until,
+)
+from benchmarks.usage import RECORDED, cpu_seconds, memory_mib, query, recorded_after
 
 VARIANTS = ("max_running", "in_s3", "metered", "first_in")
 
@@ -27,18 +35,16 @@ def main():
         load = Load(Path(folder), asked.command, asked.schedules, asked.period)
         variant = {name: getattr(asked, name) for name in VARIANTS}
         with tickbook(load, **variant) as api:
-            stack, sealed = api.stack, 0
-            print("| Tick | Started | p50 | p99 | All sealed | PSS, MiB | CPU seconds since |")
-            print("| ---: | ---: | ---: | ---: | ---: | --- | --- |")
+            stack, recorded = api.stack, 0
+            print_header("Tick", "Started", "p50", "p99", "All recorded", "PSS, MiB", "CPU seconds")
             spent = cpu_seconds(stack)
             for number in range(asked.ticks):
                 lags = load.wait_for(number) or [float("inf")]
-                sealing = sealed_after(stack, load, number, sealed)
-                sealed, before, spent = query(stack, SEALED), spent, cpu_seconds(stack)
-                times = [percentile(lags, 0.5), percentile(lags, 0.99), sealing]
+                recording = recorded_after(stack, load, number, recorded)
+                recorded, before, spent = query(stack, RECORDED), spent, cpu_seconds(stack)
+                times = [*p50_and_p99(lags), duration(recording)]
                 cpu = {part: round(spent[part] - before[part], 1) for part in spent}
-                row = [number + 1, len(lags), *map(duration, times), memory_mib(stack), cpu]
-                print("|", " | ".join(map(str, row)), "|", flush=True)
+                print_row(number + 1, len(lags), *times, memory_mib(stack), cpu)
                 if number + 1 == asked.kill_after:
                     sleep_until(load.tick(number + 1) - 10)
                     stack.kill("worker")

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.contenders import CONTENDERS
-from benchmarks.probe import KINDS, Load, duration, percentile
+from benchmarks.probe import KINDS, Load, beyond, duration, percentile, print_header, print_row
 
 # Schedules: seconds between ticks, ticks left out while warming up, ticks measured.
 SHAPES = {1: (2, 1, 15), 100: (10, 1, 2), 1000: (60, 0, 1)}
@@ -24,9 +24,9 @@ def measure(contender, kind, count, repeats):
 
 def compare(ours, peer, bare):
     ratios = [f"{percentile(ours, share) / percentile(peer, share):.2f}" for share in (0.5, 0.99)]
-    floor = percentile(bare, 0.99) if bare and peer is not bare else None
-    over = floor and (percentile(ours, 0.99) - floor) / (percentile(peer, 0.99) - floor)
-    return [*ratios, "" if over is None else f"{over:.2f}"]
+    if not bare or peer is bare:
+        return [*ratios, ""]
+    return [*ratios, f"{beyond(*(percentile(lags, 0.99) for lags in (ours, peer, bare))):.2f}"]
 
 
 def main():
@@ -37,10 +37,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=1, help="multiplies the ticks measured")
     asked = parser.parse_args()
     print("Ratios are Tickbook's lag over the row's. The last is of p99 beyond the bare launch's.")
-    print(
-        "| Schedules | Command | Scheduler | Least | p50 | p99 | p50 ratio | p99 ratio | Beyond |"
-    )
-    print("| ---: | --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    ratio_headings = ("p50 ratio", "p99 ratio", "Beyond")
+    print_header("Schedules", "Command", "Scheduler", "Least", "p50", "p99", *ratio_headings)
     for count in asked.schedules:
         for kind in asked.commands:
             lags = {n: measure(CONTENDERS[n], kind, count, asked.repeats) for n in asked.only}
@@ -48,7 +46,7 @@ def main():
             for name, theirs in lags.items():
                 figures = [duration(percentile(theirs, share)) for share in (0, 0.5, 0.99)]
                 ratios = compare(ours, theirs, bare) if ours and theirs is not ours else [""] * 3
-                print("|", " | ".join([str(count), kind, name, *figures, *ratios]), "|", flush=True)
+                print_row(count, kind, name, *figures, *ratios)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Tickbook, DBOS and the bare launch take turns at one burst, tick after tick.
 
-Taking turns, they meet the same machine, however its speed drifts. The bare launch has two turns,
-and the difference between them is what the machine varies by itself.
+They take turns so that a drift in the machine's speed affects them all alike. The bare launch has
+two turns, and the difference between those shows how much the machine varies by itself.
 """
 
 import argparse
@@ -13,38 +13,43 @@ from statistics import fmean
 import psutil
 
 from benchmarks.contenders import bare_launch, dbos, tickbook
-from benchmarks.probe import KINDS, Load, duration, percentile, sleep_until
-from benchmarks.usage import memory_mib, sealed_after
+from benchmarks.probe import (
+    KINDS,
+    Load,
+    beyond,
+    duration,
+    percentile,
+    print_header,
+    print_row,
+    sleep_until,
+)
+from benchmarks.usage import memory_mib, recorded_after
 
 PERIOD = 120
-# Seconds after Tickbook's tick. It is idle from sealing one burst until it submits the next, at 80.
+# Each turn starts this many seconds after Tickbook's tick. Tickbook is idle from the last receipt
+# of one burst until it submits the next, at 80 seconds.
 TURNS = {"Tickbook": 0, "Bare": 28, "DBOS": 45, "Bare again": 68}
 SHARES = {"p50": 0.5, "p99": 0.99}
 
 
 def take_turns(loads, stack, peer, number):
-    """Each one's lags, and how long Tickbook took to seal. DBOS polls, so it is suspended."""
+    """Return each contender's lags, and the time until Tickbook had recorded every run."""
     ours, bare, theirs, bare_again = loads.values()
     lags = [ours.wait_for(number)]
-    sealing = sealed_after(stack, ours, number, before=number * ours.count)
+    recording = recorded_after(stack, ours, number, before=number * ours.count)
     lags.append(bare.wait_for(number))
     peer.resume()
     lags.append(theirs.wait_for(number))
     sleep_until(bare_again.tick(number) - 1)
-    peer.suspend()
+    peer.suspend()  # DBOS polls, which would take time from the others.
     lags.append(bare_again.wait_for(number))
     assert all(len(started) == ours.count for started in lags), "a start never came"
-    return lags, sealing
+    return lags, recording
 
 
 def compared(ours, bare, theirs, bare_again):
-    floor = fmean([bare, bare_again])
-    ratios = [ours / theirs, (ours - floor) / (theirs - floor)]
+    ratios = [ours / theirs, beyond(ours, theirs, fmean([bare, bare_again]))]
     return [*map(duration, [ours, bare, theirs, bare_again]), *(f"{r:.2f}" for r in ratios)]
-
-
-def print_row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def main():
@@ -68,12 +73,11 @@ def main():
         sleep_until(loads["Tickbook"].first - 5)
         peer.suspend()
 
-        print_row("Tick", "Lag", *TURNS, "Ratio", "Beyond", "All sealed", "PSS, MiB")
-        print_row(*["---:"] * (len(TURNS) + 6))
+        print_header("Tick", "Lag", *TURNS, "Ratio", "Beyond", "All recorded", "PSS, MiB")
         history = {label: [] for label in SHARES}
         for number in range(asked.ticks):
-            lags, sealing = take_turns(loads, stack, peer, number)
-            usage = [duration(sealing), memory_mib(stack)["all"]]
+            lags, recording = take_turns(loads, stack, peer, number)
+            usage = [duration(recording), memory_mib(stack)["all"]]
             for label, share in SHARES.items():
                 history[label].append([percentile(theirs, share) for theirs in lags])
                 print_row(number + 1, label, *compared(*history[label][-1]), *usage)

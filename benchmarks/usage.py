@@ -8,7 +8,7 @@ import psutil
 
 from tests.support.servers import sql
 
-SEALED = "SELECT count(*) FROM runs WHERE state = 'SUCCEEDED'"
+RECORDED = "SELECT count(*) FROM runs WHERE state = 'SUCCEEDED'"
 _PARTS = ("postgres", "temporal", "worker", "api")
 
 
@@ -31,7 +31,7 @@ def memory_mib(stack):
 
 
 def cpu_seconds(stack):
-    """With that of children that have ended, as PostgreSQL's sessions do."""
+    """Processor time by part, including ended children such as PostgreSQL's sessions."""
     return _by_part(stack, lambda process: sum(process.cpu_times()[:4]))
 
 
@@ -39,10 +39,10 @@ def query(stack, statement, *values):
     return sql(stack.database_url, statement, *values)[0][0]
 
 
-def sealed_after(stack, load, number, before):
+def recorded_after(stack, load, number, before):
     """Seconds from the tick until each of its runs had the receipt of its end."""
     while time.time() < load.tick(number + 1) - 1:
-        if query(stack, SEALED) >= before + load.count:
+        if query(stack, RECORDED) >= before + load.count:
             return time.time() - load.tick(number)
         time.sleep(0.5)
     return float("inf")
