@@ -1,8 +1,5 @@
 """Credits, and the runtimes and regions that they are spent on."""
 
-from datetime import datetime
-from typing import Literal
-
 from fastapi import APIRouter
 from pydantic import BaseModel
 
@@ -10,7 +7,8 @@ from api.models.fields import Body, Micros, Name
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Number, Page, page_from_all, page_of, place_in
 from api.session import Authenticated
 from tickbook.store import credits, runners
-from tickbook.store.database import Connection, Sql
+from tickbook.store.credits import Credits, LedgerEntry
+from tickbook.store.database import Connection
 
 router = APIRouter(tags=["credits"])
 
@@ -18,28 +16,7 @@ router = APIRouter(tags=["credits"])
 class Grant(Body):
     amount_micros: Micros
     organization: Name | None = None
-    """Its id. By default, the operator's own."""
-
-
-class Credits(BaseModel):
-    metered: bool
-    """False until the first grant. Until then runs are never refused, and cost is only recorded."""
-    available_micros: int
-    reserved_micros: int
-    granted_micros: int
-    spent_micros: int
-
-
-class LedgerEntry(BaseModel):
-    """The three amounts are changes: over the whole ledger they sum to the balance."""
-
-    kind: Literal["grant", "reserve", "settle"]
-    run_id: str | None
-    actor: str | None
-    available_micros: int
-    reserved_micros: int
-    spent_micros: int
-    at: datetime
+    """The organization's id. The default is the operator's own."""
 
 
 class Runtime(BaseModel):
@@ -49,16 +26,9 @@ class Runtime(BaseModel):
     price_micros_per_second: int
 
 
-class Worker(BaseModel):
-    region: str
-    host: str
-    sandboxed: bool
-    seen_at: datetime
-
-
 @router.get("/credits")
 async def get_credits(session: Authenticated) -> Credits:
-    return await _balance(session.pool, session.org_id)
+    return await credits.balance(session.pool, session.org_id)
 
 
 @router.post("/credits/grants", status_code=201)
@@ -68,7 +38,7 @@ async def grant_credits(session: Authenticated, grant: Grant) -> Credits:
 
     async def add(connection: Connection) -> Credits:
         await credits.grant(connection, org_id, grant.amount_micros, session.caller.name)
-        return await _balance(connection, org_id)
+        return await credits.balance(connection, org_id)
 
     return await session.write(Credits, add)
 
@@ -78,7 +48,7 @@ async def list_ledger(
     session: Authenticated, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Page[LedgerEntry]:
     rows = await credits.entries(session.pool, session.org_id, place_in(cursor, Number), limit + 1)
-    return page_of(rows, limit, lambda row: LedgerEntry(**row), lambda row: row["n"])
+    return page_of(rows, limit, lambda entry: entry, lambda entry: entry.n)
 
 
 @router.get("/runtimes")
@@ -92,11 +62,5 @@ async def list_runtimes(
 @router.get("/workers")
 async def list_workers(
     session: Authenticated, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
-) -> Page[Worker]:
-    return page_from_all(await runners.alive(session.pool), limit, cursor, lambda r: Worker(**r))
-
-
-async def _balance(sql: Sql, org_id: str) -> Credits:
-    row = await credits.balance(sql, org_id)
-    spent = row["granted_micros"] - row["available_micros"] - row["reserved_micros"]
-    return Credits(**row, spent_micros=spent)
+) -> Page[runners.Worker]:
+    return page_from_all(await runners.alive(session.pool), limit, cursor, lambda w: w)

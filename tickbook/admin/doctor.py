@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from temporalio.service import RPCError, RPCStatusCode
 
 from tickbook.admin import access, machine
-from tickbook.admin.findings import Finding, counted, fault, ok, warning
+from tickbook.admin.findings import Finding, fault, ok, warning
+from tickbook.core.amounts import counted
 from tickbook.core.errors import TickbookError
 from tickbook.core.overdue import EXPLANATIONS
 from tickbook.core.rules.turn import GRACE
@@ -118,7 +119,7 @@ async def _check_workers(pool: Pool) -> Finding:
     alive = await runners.alive(pool)
     if not alive:
         return fault("workers", "none is alive", "start `tickbook worker`, or read its log")
-    served = sorted({worker["region"] for worker in alive})
+    served = sorted({worker.region for worker in alive})
     unserved = {r: n for r, n in (await checks.regions_in_use(pool)).items() if r not in served}
     if unserved:
         regions = ", ".join(f"{r} ({counted(n, 'schedule')})" for r, n in unserved.items())

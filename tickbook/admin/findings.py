@@ -22,7 +22,3 @@ def warning(check: str, message: str, remedy: str) -> Finding:
 
 def fault(check: str, message: str, remedy: str) -> Finding:
     return Finding(check, "fault", message, remedy)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

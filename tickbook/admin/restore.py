@@ -58,18 +58,18 @@ async def restore(home: Home, path: Path, *, replace: bool) -> Restored:
 
 
 async def hold_recovered(home: Home, recovered_to: datetime) -> Restored:
-    """For a database that was put back in time by other tools."""
+    """Hold the schedules of a database that was restored with other tools."""
     async with open_database(home) as database:
         await require_this_version(database.pool)
         if recovered_to > await now(database.pool):
             raise Invalid("is in the future", field="--recovered-to")
-        if hosts := sorted({row["host"] for row in await runners.alive(database.pool)}):
+        if hosts := sorted({worker.host for worker in await runners.alive(database.pool)}):
             raise Conflict(f"a worker is running on {', '.join(hosts)}: stop every worker first")
         return Restored(recovered_to, await restoring.hold_schedules(database.pool, recovered_to))
 
 
 async def _prepare(draft: Home, backed_up_at: datetime) -> int:
-    """Leave in the draft exactly what is to replace its namesakes in the home."""
+    """Fill the draft folder with the files that will replace those of the same name in the home."""
     if backed_up_at > datetime.now(UTC):
         raise Conflict(f"the backup is of {iso(backed_up_at)}, ahead of this machine's clock")
     async with postgres.postgres_only(draft) as url, connected(url) as database:

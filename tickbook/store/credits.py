@@ -4,12 +4,39 @@ Until an organization is granted credits it has no ledger, and cost is only reco
 """
 
 from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
 
 from tickbook.core.errors import Invalid, NotFound
 from tickbook.core.events import AttemptEnded, AttemptWithdrawn, Event
-from tickbook.store.database import Connection, Pool, Row, Sql, transaction
+from tickbook.core.values import Value
+from tickbook.store.database import Connection, Pool, Sql, transaction
 
 MOST_MICROS = 10**18
+
+
+class Credits(Value):
+    metered: bool
+    """False until the first grant. Until then runs are never refused, and cost is only recorded."""
+    available_micros: int
+    reserved_micros: int
+    granted_micros: int
+    spent_micros: int
+
+
+class LedgerEntry(Value):
+    """The three amounts are changes: over the whole ledger they sum to the balance."""
+
+    n: int = Field(exclude=True)
+    kind: Literal["grant", "reserve", "settle"]
+    run_id: str | None
+    actor: str | None
+    available_micros: int
+    reserved_micros: int
+    spent_micros: int
+    at: datetime
 
 
 async def grant(connection: Connection, org_id: str, amount_micros: int, actor: str) -> None:
@@ -86,7 +113,7 @@ async def settle(connection: Connection, org_id: str, events: Sequence[Event]) -
     )
 
 
-async def balance(sql: Sql, org_id: str) -> Row:
+async def balance(sql: Sql, org_id: str) -> Credits:
     (row,) = await sql.fetch(
         """SELECT metered, available_micros, reserved_micros,
                (SELECT coalesce(sum(available_micros), 0)::bigint FROM ledger
@@ -94,14 +121,16 @@ async def balance(sql: Sql, org_id: str) -> Row:
            FROM organizations WHERE id = $1""",
         org_id,
     )
-    return row
+    spent = row["granted_micros"] - row["available_micros"] - row["reserved_micros"]
+    return Credits(**row, spent_micros=spent)
 
 
-async def entries(sql: Sql, org_id: str, before: int | None, limit: int) -> list[Row]:
-    return await sql.fetch(
+async def entries(sql: Sql, org_id: str, before: int | None, limit: int) -> list[LedgerEntry]:
+    rows = await sql.fetch(
         """SELECT * FROM ledger WHERE org_id = $1 AND n < coalesce($2, 9e18::bigint)
            ORDER BY n DESC LIMIT $3""",
         org_id,
         before,
         limit,
     )
+    return [LedgerEntry(**row) for row in rows]

@@ -7,7 +7,7 @@ from tickbook.store.database import Connection, Sql
 async def begin(
     connection: Connection, org_id: str, identity_id: str, key: str, request_sha256: bytes
 ) -> bytes | None:
-    """The result of an earlier request with this key. One still in progress is waited for."""
+    """Return the result of an earlier request with this key, waiting for it if need be."""
     (row,) = await connection.fetch(
         """INSERT INTO idempotent_requests VALUES ($1, $2, $3, $4)
            ON CONFLICT (identity_id, key) DO UPDATE SET key = $3
@@ -24,12 +24,12 @@ async def begin(
     return result
 
 
-async def finish(connection: Connection, identity_id: str, key: str, sealed_result: bytes) -> None:
+async def finish(connection: Connection, identity_id: str, key: str, encrypted: bytes) -> None:
     await connection.execute(
         "UPDATE idempotent_requests SET sealed_result = $3 WHERE identity_id = $1 AND key = $2",
         identity_id,
         key,
-        sealed_result,
+        encrypted,
     )
 
 

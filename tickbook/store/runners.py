@@ -3,12 +3,20 @@
 from datetime import datetime, timedelta
 
 from tickbook.core.runs import Report
+from tickbook.core.values import Value
 from tickbook.store import claims
-from tickbook.store.database import Pool, Row, Sql, transaction
+from tickbook.store.database import Pool, Sql, transaction
 
 HEARTBEAT_SECONDS = 3
 LOST_AFTER = timedelta(seconds=40)
 ALIVE = "NOT stopped AND seen_at > now() - interval '10 seconds'"
+
+
+class Worker(Value):
+    region: str
+    host: str
+    sandboxed: bool
+    seen_at: datetime
 
 
 async def beat(sql: Sql, runner_id: str, region: str, host: str, sandboxed: bool) -> None:
@@ -28,8 +36,9 @@ async def sign_off(sql: Sql, runner_id: str) -> None:
     await sql.execute("UPDATE runners SET stopped = true WHERE id = $1", runner_id)
 
 
-async def alive(sql: Sql) -> list[Row]:
-    return await sql.fetch(f"SELECT * FROM runners WHERE {ALIVE} ORDER BY region, host")
+async def alive(sql: Sql) -> list[Worker]:
+    rows = await sql.fetch(f"SELECT * FROM runners WHERE {ALIVE} ORDER BY region, host")
+    return [Worker(**row) for row in rows]
 
 
 async def write_off_lost(pool: Pool) -> list[str]:
