@@ -26,7 +26,7 @@ log = structlog.get_logger()
 async def serve(home: Home, settings: Settings) -> None:
     async with open_service(home, settings, DATABASE_CONNECTIONS) as service:
         await persistently(lambda: ensure_first_owner(service))
-        # Lazy, because commands are accepted while Temporal is away.
+        # The client connects lazily, because commands must be accepted while Temporal is down.
         temporal = await connect(settings, service.vault, lazy=True)
         app = create_app(Backend(service, temporal, Signals(temporal)))
         config = uvicorn.Config(

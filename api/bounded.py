@@ -12,17 +12,17 @@ from collections.abc import Callable
 from tickbook.core.errors import Invalid, TickbookError
 
 LONGEST_SECONDS = 8
-"""Less than the database lets the transaction around a check stand idle."""
+"""This is shorter than the time that the database lets the enclosing transaction stay idle."""
 
 _INLINE_CPU_SECONDS = 0.03
 
 
-class _NotQuick(BaseException):
+class _TooSlow(BaseException):
     pass
 
 
 async def check_in_time(check: Callable[[], None], field: str) -> None:
-    """Nearly every check ends at once. The rest start again in a process that can be ended."""
+    """Try the check here. If it does not end at once, repeat it in a process that can be killed."""
     if _ends_at_once(check):
         return
     pipe = asyncio.subprocess.PIPE
@@ -45,8 +45,8 @@ def _ends_at_once(check: Callable[[], None]) -> bool:
     armed = True
 
     def interrupt(*_: object) -> None:
-        if armed:  # Python may run a handler some time after its signal came.
-            raise _NotQuick
+        if armed:  # Python may run a signal's handler some time after the signal arrived.
+            raise _TooSlow
 
     signal.signal(signal.SIGVTALRM, interrupt)
     try:
@@ -56,13 +56,14 @@ def _ends_at_once(check: Callable[[], None]) -> bool:
         finally:
             armed = False
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    except _NotQuick:
+    except _TooSlow:
         return False
     return True
 
 
 if __name__ == "__main__":
-    signal.alarm(LONGEST_SECONDS)  # It ends itself, so it cannot outlive a killed API.
+    # The process kills itself on time, so it ends even if the API was killed.
+    signal.alarm(LONGEST_SECONDS)
     try:
         pickle.load(sys.stdin.buffer)()
     except TickbookError as error:

@@ -49,7 +49,7 @@ async def carry_out(session: Session, schedule: schedules.Schedule, order: Order
 
 
 async def confirm(session: Session, *sent: Sent) -> CommandStatus:
-    """The last command's status, once all are in the journal. Else raises Queued or Conflict."""
+    """Wait for the commands' answers and return the last one, or raise Queued or Conflict."""
     answered = await announce(session, sent)
     if not answered:
         raise Queued(_status(sent[-1].schedule_id, sent[-1].command, None))
@@ -63,7 +63,7 @@ async def announce(session: Session, sent: Sequence[Sent]) -> bool:
     """Signal the commands, and say whether all were answered in time."""
     deadline, pause = time.monotonic() + TIMEOUT_SECONDS, 0.004
     signals = session.backend.signals
-    with suppress(TimeoutError):  # Of thousands, the workers signal those that are left.
+    with suppress(TimeoutError):  # The workers send the signals that are left when time runs out.
         async with asyncio.timeout(TIMEOUT_SECONDS):
             await send_all(signals.command(each.schedule_id, each.command) for each in sent)
     ids = [each.command.id for each in sent]
@@ -74,7 +74,7 @@ async def announce(session: Session, sent: Sequence[Sent]) -> bool:
             await asyncio.sleep(pause)
             pause = min(pause * 1.15, 0.2)
     except UNAVAILABLE:
-        return False  # An error would invite the caller to send it a second time.
+        return False  # The commands are stored, and an error would invite sending them again.
     return True
 
 

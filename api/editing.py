@@ -37,7 +37,7 @@ def spec_of(schedule: schedules.Schedule) -> ScheduleSpec:
 
 
 def patched(spec: Spec, patch: BaseModel) -> Spec:
-    """`spec` with the fields that the patch gives, and without those that they replace."""
+    """Apply a patch. Giving a field such as `cron` clears those that it excludes."""
     fields = type(spec).model_fields
     given = {name: getattr(patch, name) for name in patch.model_fields_set if name in fields}
     replaced = {other for name in given if given[name] for other in _EXCLUDES.get(name, ())}
@@ -113,7 +113,8 @@ class Editor:
     ) -> None:
         """Check and update the schedules that use a script, workflow or command that changed.
 
-        Changing one of those changes what runs with the credentials of whoever a schedule runs as.
+        If a schedule runs as another person, the change would run with that person's credentials,
+        so the caller must take the schedule over.
         """
         session = self.session
         for schedule in await schedules.using(self.sql, session.org_id, things):

@@ -16,7 +16,8 @@ async def ensure_first_owner(service: Service) -> None:
             org_id = (await identities.create_organization(connection, "default")).id
             owner = await identities.create(connection, org_id, "owner", "owner", operator=True)
             _, token = await identities.issue_key(connection, owner, "first")
-            # Before the commit: a crash in between must not leave an owner whom nobody can be.
+            # The token is saved before the commit, so that a crash cannot leave an owner with no
+            # key.
             service.home.create()
             write_private(service.home.owner_token_file, token + "\n")
         if settings.s3_access_key_id and settings.s3_secret_access_key:

@@ -27,7 +27,7 @@ class Page(BaseModel, Generic[Item]):
 
 
 def place_in(cursor: str | None, shape: Any) -> Any:
-    """What `page_of` put in a cursor."""
+    """Read the position that `page_of` stored in a cursor."""
     if not cursor:
         return None
     try:
@@ -45,7 +45,7 @@ def page_of(
     show: Callable[[Source], Item],
     place: Callable[[Source], object],
 ) -> Page[Item]:
-    """`found` was asked for with one more than the limit, to learn whether there are more."""
+    """Make a page. Fetch `limit + 1` items for `found`, to show whether another page follows."""
     cursor = None
     if len(found) > limit:
         cursor = urlsafe_b64encode(to_json(place(found[limit - 1]))).decode().rstrip("=")
@@ -55,9 +55,10 @@ def page_of(
 def page_from_all(
     everything: Sequence[Source], limit: int, cursor: str | None, show: Callable[[Source], Item]
 ) -> Page[Item]:
-    """For the short lists, which are read whole.
+    """Make a page of a short list that was read whole.
 
-    The cursor counts the older items, so adding one, or deleting one already read, moves nothing.
+    The cursor is the number of older items that are left. It therefore stays valid when an item is
+    added, or when one that was already listed is deleted.
     """
     left = place_in(cursor, Number)
     rest = list(enumerate(reversed(everything)))[:left][::-1]

@@ -124,7 +124,7 @@ class Resolver:
         return ResolvedWork(job, uses, command)
 
     async def check(self, inputs: Inputs) -> manifest.ModuleCommand | None:
-        """Check what holds of a saved workflow too, and give the definition's command."""
+        """Make the checks that also apply to a saved workflow, and return the command, if any."""
         runtimes, definition = self.session.settings.runtimes, inputs.definition
         if inputs.runtime is not None and inputs.runtime not in runtimes:
             raise Invalid(f"must be one of {', '.join(runtimes)}", field="runtime")
@@ -141,9 +141,9 @@ class Resolver:
         return command
 
     def _timing(self, spec: ScheduleSpec, before: Saved | None) -> Timing:
-        """A saved timing stays if it is only respelled, and if the operator raises the minimum."""
+        """Keep a saved timing whose meaning is unchanged, even if it is now below the minimum."""
         saved = before.terms.timing if before else None
-        if saved and _meaning(saved) == _meaning(timing_of(spec, 1)):
+        if saved and _normal_form(saved) == _normal_form(timing_of(spec, 1)):
             return saved
         return timing_of(spec, self.session.settings.min_interval)
 
@@ -189,7 +189,7 @@ class Resolver:
         before: Saved | None,
         choice: PositionChoice | None,
     ) -> tuple[str | None, PositionChange | None]:
-        """What the position now tracks, and whether it starts afresh."""
+        """Return what the position now tracks, and a new position if it must start again."""
         tracked = before.tracks if before else None
         if command is None or (incremental := command.incremental) is None:
             return tracked, None
@@ -210,15 +210,15 @@ class Resolver:
         return tracks, PositionChange(watermark=watermark, clear_ids=True)
 
 
-def _meaning(timing: Timing) -> object:
-    """The same for `0 9 * * MON-FRI` and `0 9 * * 1-5`."""
+def _normal_form(timing: Timing) -> object:
+    """A timing's normal form, in which `0 9 * * MON-FRI` equals `0 9 * * 1-5`."""
     if timing.cron is None or timing.interval_seconds:
         return timing
     return replace(parse_cron(timing.cron), text=""), timing.timezone
 
 
 def _overridden(defaults: WorkflowSpec, work: Work) -> Inputs:
-    """Each field replaces its default, except that `input` does so key by key."""
+    """Replace the defaults with the given fields. `input` is merged key by key."""
     chosen = {
         name: own if (own := getattr(work, name)) is not None else getattr(defaults, name)
         for name in Inputs.model_fields

@@ -84,12 +84,13 @@ class Session:
             if earlier := await idempotency.begin(connection, self.org_id, caller.id, key, digest):
                 return shape.validate_json(vault.decrypt(earlier, caller.id))
             outcome = await change(connection)
-            sealed = vault.encrypt(shape.dump_json(outcome), caller.id)  # It may hold a new token.
-            await idempotency.finish(connection, caller.id, key, sealed)
+            # The result is stored encrypted, because it may hold a new token.
+            encrypted = vault.encrypt(shape.dump_json(outcome), caller.id)
+            await idempotency.finish(connection, caller.id, key, encrypted)
             return outcome
 
     async def lock_settings(self, connection: Connection) -> None:
-        """Changes of an organization's settings take turns, since they check one another."""
+        """Wait for other changes to this organization's settings, which this one must see."""
         await take_turns(connection, f"settings {self.org_id}")
 
     def tag(self, version: int) -> None:

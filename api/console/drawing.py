@@ -42,10 +42,10 @@ class Timeline(NamedTuple):
 class Chart(NamedTuple):
     title: str
     points: list[tuple[Run, float]]
-    """Oldest first."""
+    """The values are in order, oldest first."""
     show: Callable[[float], str]
     present: float | None = None
-    """For a measure that moves on between runs."""
+    """The present value, for a measure that keeps changing between runs."""
 
     @property
     def latest(self) -> float:
@@ -82,7 +82,7 @@ def timeline(coverage: Coverage, zone: ZoneInfo) -> Timeline:
 
 
 def charts(runs: Sequence[Run], watermark: datetime | None, now: datetime) -> list[Chart]:
-    """Of runs listed newest first."""
+    """Make the charts from runs that are listed newest first."""
     ran = [(r, r.started_at, r.ended_at) for r in reversed(runs) if r.started_at and r.ended_at]
     time = wording.length_of_time
     drawn = [
@@ -101,19 +101,16 @@ def charts(runs: Sequence[Run], watermark: datetime | None, now: datetime) -> li
 
 
 def _merged(slices: list[Segment]) -> list[Segment]:
-    """Slices are no entries, so the edges between like ones would mean nothing."""
+    """Join neighbouring slices of the same state, since their edges are not those of entries."""
     merged: list[Segment] = []
     for piece in slices:
         last = merged[-1] if merged else None
-        if last and last.status == piece.status and (last.entry == piece.entry or _plain(piece)):
+        covered = piece.status == "covered"
+        if last and last.status == piece.status and (covered or last.entry == piece.entry):
             merged[-1] = last.model_copy(update={"end": piece.end})
         else:
             merged.append(piece)
     return merged
-
-
-def _plain(segment: Segment) -> bool:
-    return segment.status == "covered"
 
 
 def _round_times(start: datetime, end: datetime, zone: ZoneInfo) -> Iterator[tuple[datetime, str]]:
@@ -128,7 +125,8 @@ def _round_times(start: datetime, end: datetime, zone: ZoneInfo) -> Iterator[tup
     midnight = first.replace(hour=0, minute=0, second=0)
     wall = midnight + (first - midnight) // step * step
     while wall <= last:
-        local = wall.astimezone(UTC).astimezone(zone)  # It moves a time that the clocks skip.
+        # Converting to UTC and back moves a time that a clock change skips.
+        local = wall.astimezone(UTC).astimezone(zone)
         clock = f"{local:%H:%M:%S}" if step < 60 * SECOND else f"{local:%H:%M}"
         is_day = step >= DAY or clock == "00:00"
         yield wall.astimezone(UTC), f"{local:%b} {local.day}" if is_day else clock

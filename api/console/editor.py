@@ -32,7 +32,7 @@ from tickbook.store.schedules import Schedule
 router = console_router()
 
 UPLOAD_BYTES = JSON_BYTES - MIB
-"""What is left of a request's limit beside the other fields."""
+"""The largest file that fits in a request together with the form's other fields."""
 
 _NOT_YET_UPLOADED = f"{STORE_SCHEME}upload.jar"
 
@@ -95,7 +95,7 @@ async def preview_edit(visit: Admin, schedule: str, form: Posted) -> Response:
 
 
 class _Upload:
-    """Stored under its digest, so that it never replaces a script that something else runs."""
+    """Store the file under its digest, so that it never replaces a script that is in use."""
 
     def __init__(self, filename: str, content: bytes) -> None:
         name = re.sub(r"[^\w.-]+", "-", filename)[-200:]
@@ -151,7 +151,7 @@ def _patch(visit: Visit, form: Form, found: Schedule, uploaded: str | None) -> S
     clock = Clock(zones.zone(form["viewer_zone"]), visit.clock.now)
     changes = changes_in(form, uploaded, fields_of(spec_of(found), clock))
     if changes.keys() & {"definition", "workflow"}:
-        changes["timezone"] = form.optional("timezone")  # A new command may need it spelled out.
+        changes["timezone"] = form.optional("timezone")  # The new command may require a zone.
     return ScheduleEdit.model_validate(changes | {"position": form.optional("position")})
 
 

@@ -34,7 +34,7 @@ _HEADERS = {
 
 
 class ConsoleRoute(APIRoute):
-    """A page that fails is an error page. A form that fails is a problem, for its script."""
+    """Turns an error into an error page for a GET, and into a JSON problem for a posted form."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -135,7 +135,7 @@ def _settings(request: Request) -> Settings:
 
 
 def _cookie_name(request: Request) -> str:
-    """Browsers share a host's cookies among its ports, where another stack may be listening."""
+    """Include the port, since browsers share cookies among all the stacks on one host."""
     return f"tickbook_{request.url.port or 'session'}"
 
 

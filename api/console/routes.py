@@ -16,7 +16,8 @@ _assets = console_router()
 async def get_asset(name: str) -> Response:
     if name not in ASSETS:
         raise NotFound("no such file")
-    forever = {"Cache-Control": "max-age=31536000, immutable"}  # Its address holds its digest.
+    # The address changes with the content.
+    forever = {"Cache-Control": "max-age=31536000, immutable"}
     return Response(ASSETS[name], media_type=guess_type(name)[0], headers=forever)
 
 

@@ -24,7 +24,7 @@ _PAGE_SIZE = 50
 _LOG_TAIL_BYTES = 256 * KIB
 
 
-class Seal(NamedTuple):
+class SignatureCheck(NamedTuple):
     key_id: str
     fault: str | None
     text: str
@@ -59,7 +59,7 @@ async def show_run(visit: Member, run: str) -> Response:
         "run",
         run=shown,
         identity=await identities.find(session.pool, session.org_id, shown.run_as),
-        seal=await _seal(session, row),
+        signature=await _check_signature(session, row),
         log_from=max(0, await run_files.log_length(session.pool, run) - _LOG_TAIL_BYTES),
         has_output=await run_files.exists(session.pool, run, "output"),
     )
@@ -88,13 +88,13 @@ async def cancel(visit: Admin, run: str) -> Done:
     return Done(notice="The run has ended." if ended else "The run is stopping.")
 
 
-async def _seal(session: Session, row: Row) -> Seal:
-    """Checks the very bytes that the page was made from."""
+async def _check_signature(session: Session, row: Row) -> SignatureCheck:
+    """Verify the same bytes that the page was made from."""
     envelope = Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"])
     keys = read_public_keys((await keyring.public_pem(session.pool)).encode())
     text = json.dumps(json.loads(envelope.payload), indent=2, ensure_ascii=False)
     try:
         envelope.verified_payload(RECEIPT_TYPE, keys)
     except NotAuthentic as fault:
-        return Seal(envelope.key_id, str(fault), text)
-    return Seal(envelope.key_id, None, text)
+        return SignatureCheck(envelope.key_id, str(fault), text)
+    return SignatureCheck(envelope.key_id, None, text)

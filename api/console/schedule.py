@@ -114,7 +114,7 @@ async def stop_recovering(visit: Admin, schedule: str) -> Done:
 
 
 async def _span(session: Session, found: Schedule, chosen: Range) -> Window:
-    """`recent` fits the last entries, so that it suits ticks a second or a month apart."""
+    """The range to draw. `recent` fits the last entries, however far apart their ticks are."""
     now, whole = ceil_second(found.row["now"]), found.journal
     if chosen != "recent" or whole is None:
         return Window(start=now - timedelta(hours=_HOURS.get(chosen, 1)), end=now)

@@ -54,7 +54,7 @@ async def sign_out(visit: Member) -> Done:
 
 
 def _form(request: Request, wanted: str, *, spent_link: bool) -> Response:
-    """A stranger's cookie signs nobody in. It is there for the CSRF token to be tied to."""
+    """A visitor who is not signed in still needs a cookie, to which the CSRF token is tied."""
     cookie = gate.cookie_of(request) or viewers.new_token()
     values = {"csrf": gate.csrf_token(cookie), "next": _own_page(wanted), "spent_link": spent_link}
     page = render("sign_in", 410 if spent_link else 200, **values)

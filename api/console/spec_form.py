@@ -59,9 +59,9 @@ def read_spec(form: Form, uploaded: str | None) -> dict[str, Any]:
 
 
 def changes_in(form: Form, uploaded: str | None, shown: Fields) -> dict[str, Any]:
-    """Only what the viewer changed, so that what a form cannot spell stays as it is."""
+    """Return only what the viewer changed, so that values that a form cannot show are kept."""
     before, after = read_spec(Form.of(shown), None), read_spec(form, uploaded)
-    # Compared as JSON, since to Python `true` is 1.
+    # The values are compared as JSON, because Python takes True and 1 to be equal.
     return {name: new for name, new in after.items() if json.dumps(new) != json.dumps(before[name])}
 
 
@@ -117,7 +117,7 @@ def _read_definition(form: Form, uploaded: str | None) -> dict[str, Any] | None:
 
 
 def _args_text(args: list[str] | None) -> str:
-    """Quoted as for a shell; or as JSON, which alone can spell no arguments or a line break."""
+    """Quote as for a shell. Use JSON for an empty list or a line break, which that cannot show."""
     if args is None:
         return ""
     return shlex.join(args) if args and "".join(args).isprintable() else json.dumps(args)
@@ -127,7 +127,7 @@ def _read_args(form: Form, name: str) -> Any:
     text = form[name]
     if re.match(r'\[\s*["\]]', text):
         return read_json(text, name)
-    if len(text) > 6 * limits.ARGS_BYTES:  # More than any quoting explains, and slow to split.
+    if len(text) > 6 * limits.ARGS_BYTES:  # It cannot fit, and splitting it is slow.
         limit = limits.size_in_words(limits.ARGS_BYTES)
         raise TooLarge(f"is past the limit of {limit}", field=name)
     try:

@@ -11,7 +11,7 @@ from tickbook.core.timestamps import read_timestamp
 from tickbook.core.values import iso
 
 EVEN_STEPS = ("1", "2", "3", "4", "5", "6", "10", "12", "15", "20", "30")
-"""The minutes that divide an hour. Any other step would leave one short window in each."""
+"""These steps divide an hour evenly. Any other would leave one short window in each hour."""
 
 _DEFAULTS: Fields = {
     "repeat": "daily",

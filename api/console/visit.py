@@ -34,7 +34,7 @@ class Form:
 
     @classmethod
     def of(cls, shown: Fields) -> "Form":
-        """What a browser would send if these were left as they are."""
+        """The form that a browser would send if the viewer left these fields unchanged."""
         lists = {name: each if isinstance(each, list) else [each] for name, each in shown.items()}
         return cls(FormData([(name, value) for name in lists for value in lists[name]]))
 
@@ -65,7 +65,7 @@ class Form:
         return int(text) if text else None
 
     def moment(self, name: str) -> datetime:
-        """In the zone that the form was shown in, even if the viewer has since chosen another."""
+        """Read a time in the zone that the form showed, even if the viewer has since changed it."""
         return zones.read_local_time(self[name], zones.zone(self["viewer_zone"]), name)
 
     def file(self, name: str) -> UploadFile | None:

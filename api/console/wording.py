@@ -27,13 +27,13 @@ _REASONS = {
 
 @dataclass(frozen=True)
 class Clock:
-    """The viewer's."""
+    """The viewer's time zone and the present time."""
 
     zone: ZoneInfo
     now: datetime
 
     def typed(self, moment: datetime) -> str:
-        """As a form takes it back."""
+        """Format a time as it would be typed into a form."""
         local = moment.astimezone(self.zone)
         return f"{local:%Y-%m-%d %H:%M:%S}{_offset_if_repeated(local)}"
 
@@ -79,7 +79,7 @@ def length_of_time(length: timedelta | float) -> str:
 
 
 def read_credits(text: str, field: str) -> int:
-    # A comma is refused, since 1,500 is read in two ways.
+    # A comma is refused, because 1,500 means different amounts in different countries.
     if not re.fullmatch(r"[0-9]{1,10}(\.[0-9]{0,6})?|\.[0-9]{1,6}", text):
         rule = "write it like 12.50, with at most six decimals"
         raise Invalid(f"{brief(text)} is not an amount of credits; {rule}", field=field)
@@ -95,7 +95,7 @@ def reason(code: str | None) -> str:
 
 
 def sentence(text: str) -> str:
-    """A first word that is a code or an address keeps its case."""
+    """Capitalize the text, unless its first word is a code or an address."""
     return text[0].upper() + text[1:] if text.partition(" ")[0].isalpha() else text
 
 

@@ -44,7 +44,7 @@ class Body(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _has_few_fields(cls, given: object) -> object:
-        """Like `fail_fast` on a list: an error for each of a million faults would fill memory."""
+        """Refuse a huge object at once, since an error for each of its fields would fill memory."""
         if isinstance(given, dict) and len(given) > _MOST_FIELDS:
             raise ValueError(f"has {len(given)} fields, and no request has so many")
         return given
@@ -83,7 +83,7 @@ def _uri(text: str) -> str:
 
 
 def _args(args: list[str]) -> list[str]:
-    # One more than each is long, as the kernel counts them: it takes no argument of 128 KiB.
+    # The kernel counts one more byte for each argument, and refuses one of 128 KiB.
     if sum(len(arg.encode()) + 1 for arg in args) > limits.ARGS_BYTES:
         raise _too_large(limits.size_in_words(limits.ARGS_BYTES))
     if any("\0" in arg for arg in args):

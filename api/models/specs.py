@@ -54,7 +54,7 @@ class Definition(Body):
 
 
 class Inputs(Body):
-    """What a saved workflow gives defaults for, and a schedule or a run may override."""
+    """The fields that a saved workflow has defaults for, and a schedule or run may override."""
 
     definition: Definition | None = None
     args: Args | None = None

@@ -78,7 +78,7 @@ async def get_coverage(
 async def segments_of(
     session: Session, found: schedules.Schedule, span: Window, most: int
 ) -> tuple[bool, list[replies.Segment]]:
-    """Whether the range has few enough entries to show each, and its segments."""
+    """Return whether the range has few enough entries to show each one, and its segments."""
     rows = await entries.overlapping(session.pool, found.id, span, most + 1)
     exact = len(rows) <= most
     if exact or found.journal is None:

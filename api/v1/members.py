@@ -147,7 +147,7 @@ async def reset_access(session: Authenticated, member: str) -> MemberWithToken:
 
 @router.post("/keys", status_code=201)
 async def create_key(session: Authenticated, new: NewKey | None = None) -> KeyWithToken:
-    """A further key of your own. Its token is shown this once."""
+    """Create another key for yourself. Its token is shown only this once."""
 
     async def create(connection: Connection) -> KeyWithToken:
         me = await _find_member(session, connection, session.caller.id)
@@ -166,7 +166,7 @@ async def list_keys(
 
 @router.delete("/keys/{key}")
 async def revoke_key(session: Authenticated, key: str) -> Key:
-    """Anyone revokes their own. An admin revokes others' too, but only an owner an owner's."""
+    """Anyone may revoke their own key, and an admin another's. An owner's needs an owner."""
     async with transaction(session.pool) as connection:
         await session.lock_settings(connection)
         keys = {row.id: row for row in await identities.keys(connection, session.org_id)}
@@ -207,7 +207,7 @@ async def create_organization(
 async def list_organizations(
     session: Authenticated, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Page[Organization]:
-    """Your own, or for the operator all."""
+    """Your own organization. The operator sees all of them."""
     only = None if session.caller.operator else session.org_id
     rows = await identities.organizations(session.pool, only)
     return page_from_all(rows, limit, cursor, lambda row: Organization(**vars(row)))

@@ -36,7 +36,7 @@ async def install_module(
     position: PositionChoice | None = None,
     take_over: bool = False,
 ) -> Module:
-    """The body is the module's folder as a zip. One with an installed id is an upgrade."""
+    """The body is the module's folder as a zip. If its id is installed, this is an upgrade."""
     session.require("admin")
     archive, org_id = await request.body(), session.org_id
     manifest = await asyncio.to_thread(modules.inspect, archive)

@@ -23,7 +23,7 @@ DsseEnvelope = dict[str, object]
 
 class PublicKeys(BaseModel):
     key_id: str
-    """Of the key that signs now."""
+    """The id of the key that signs new receipts."""
     pem: str
     """Every public key that has signed, newest first."""
 
@@ -53,7 +53,7 @@ async def export_receipts(session: Authenticated, schedule: str) -> StreamingRes
 
 @router.get("/schedules/{schedule}/checkpoint")
 async def get_checkpoint(session: Authenticated, schedule: str) -> DsseEnvelope:
-    """The journal's head, signed. Kept elsewhere, it shows if receipts are later cut off."""
+    """Sign the journal's latest receipt. Keep the result to show that none is later removed."""
     found = await session.schedule(schedule)
     checkpoint = await receipts.checkpoint(session.pool, session.service.keyring, found.id)
     if checkpoint is None:
@@ -63,7 +63,7 @@ async def get_checkpoint(session: Authenticated, schedule: str) -> DsseEnvelope:
 
 @router.get("/runs/{run}/receipt")
 async def get_run_receipt(session: Authenticated, run: str) -> DsseEnvelope:
-    """The receipt of the run's end, or of its opening until then."""
+    """The receipt of the run's end or, if it has not ended, of its opening."""
     row = await find_run(session, run)
     return Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"]).as_json()
 

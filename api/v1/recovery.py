@@ -158,7 +158,7 @@ async def _plan_backfill(
     holes = await entries.holes_in(session.pool, found.id, span, idle=True)
     total = most = holes + manual
     if state.terms.job.incremental and state.position:
-        # One success mends all the holes since the position was set.
+        # One successful run covers every hole since the position was set.
         set_at = min(max(state.position.set_at, span.start), span.end)
         before = Window(start=span.start, end=set_at)
         older = await entries.holes_in(session.pool, found.id, before, idle=True)

@@ -56,7 +56,7 @@ async def store_script(
     except ValueError as error:
         raise Invalid(str(error), field="key") from None
     digest, org_id = hashlib.sha256(), session.org_id
-    # Received whole before the transaction begins, so that a slow sender holds no lock.
+    # The file is received before the transaction begins, so that a slow sender holds no lock.
     with tempfile.SpooledTemporaryFile(MIB, dir=str(session.service.home.path)) as file:
         async for chunk in chunks:
             digest.update(chunk)

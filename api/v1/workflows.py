@@ -117,7 +117,7 @@ async def _save(
 
 
 def _stored(spec: WorkflowSpec) -> str:
-    """One text for one meaning, since its digest decides whether an epoch starts."""
+    """Serialize equal specs identically, because the digest decides whether an epoch starts."""
     given = spec.model_dump(include=set(WorkflowSpec.model_fields), exclude_defaults=True)
     return json.dumps({name: value for name, value in given.items() if value}, sort_keys=True)
 

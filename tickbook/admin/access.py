@@ -45,7 +45,7 @@ def names_temporal(settings: Settings) -> bool:
 
 
 def read_secret(home: Home, settings: Settings) -> str:
-    """Unlike a service that starts, this never makes a key."""
+    """Read the secret key. Unlike the service, an operator's command never creates one."""
     if settings.secret_key:
         return settings.secret_key.get_secret_value().strip()
     if not home.secret_key_file.exists():
@@ -70,7 +70,7 @@ async def connected(url: str) -> AsyncIterator[Database]:
 
 @asynccontextmanager
 async def open_database(home: Home) -> AsyncIterator[Database]:
-    """The service's database. A stopped embedded one is run for as long as it is needed."""
+    """Connect to the database. If it is embedded and stopped, run it until the block ends."""
     async with AsyncExitStack() as resources:
         deadline = time.monotonic() + _START_SECONDS
         while not (database := await _reach(home, resources)):
@@ -97,7 +97,7 @@ class Unreachable(TickbookError):
 
 
 async def _reach(home: Home, resources: AsyncExitStack) -> Database | None:
-    """None while another process is starting or stopping the embedded database."""
+    """Return None while another process is starting or stopping the embedded database."""
     settings = load_settings(home)
     if url := settings.database_url:
         try:

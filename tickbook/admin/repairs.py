@@ -28,7 +28,7 @@ class Rebuilt:
 
 
 async def rebuild(home: Home) -> Rebuilt:
-    """One journal a transaction, so that a schedule waits only while its own is derived."""
+    """Rebuild each journal in its own transaction, so that a schedule waits only for its own."""
     done = Rebuilt()
     async with open_database(home) as database:
         await require_this_version(database.pool)
@@ -49,7 +49,7 @@ async def rebuild(home: Home) -> Rebuilt:
 
 
 async def new_owner_token(home: Home) -> str:
-    """The files that held the old token get the new one, so the CLI works again at once."""
+    """Issue a key, and write it to the files that held the old one so that the CLI works again."""
     async with open_database(home) as database:
         await require_this_version(database.pool)
         token = await issue_operator_key(database.pool)

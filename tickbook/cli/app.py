@@ -83,7 +83,7 @@ def dispatch() -> int | None:
 
 
 def _with_arguments_attached(typed: list[str]) -> Iterator[str]:
-    """`--arg -h` is for the script, but the parser would take it as a call for help."""
+    """Write `--arg -h` as `--arg=-h`, since the parser would otherwise show the help."""
     words = iter(typed)
     for word in words:
         value = next(words, None) if word in ("--arg", "--deliver-arg") else None

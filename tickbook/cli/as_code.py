@@ -117,7 +117,7 @@ def _read(file: Path) -> list[Listed]:
 
 
 def _by_line(message: str, listed: list[Listed]) -> str:
-    """The API counts the schedules, where a person looks for a line and a name."""
+    """Replace the API's `schedules.N` in a message with the schedule's line and name."""
 
     def place(found: re.Match[str]) -> str:
         each = listed[int(found[2])]

@@ -1,4 +1,4 @@
-"""The HTTP API, through the standard library: httpx takes longer to import than a listing may."""
+"""A client for the HTTP API. It uses the standard library, because httpx is slow to import."""
 
 import json
 import os
@@ -29,7 +29,7 @@ _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
 class Refused(TickbookError):
-    """The API said no, and so nothing has changed."""
+    """The API refused the request, so nothing has changed."""
 
 
 class Unavailable(TickbookError):
@@ -44,7 +44,7 @@ class Client:
             raise Invalid("is not an API key", field="TICKBOOK_TOKEN")
         self.url = url.rstrip("/")
         self._token = token
-        # Only these handlers: the stock ones would carry the token along a redirect.
+        # The default handlers are left out, because they would send the token on after a redirect.
         self._opener = request.OpenerDirector()
         if not _LOOPBACK.fullmatch(urlsplit(url).hostname or ""):
             self._opener.add_handler(request.ProxyHandler())
@@ -76,7 +76,7 @@ class Client:
         return self.call("POST", path, body, **query)
 
     def call(self, method: str, path: str, body: object = None, /, **query: Any) -> Json:
-        """The reply. If the command is queued, that of the thing it is about, once it is done."""
+        """Return the reply. After a 202, wait for the command and return what it acted on."""
         with self._open(method, path, body, query) as reply:
             status, answer = reply.status, self._json(reply)
         if status != HTTPStatus.ACCEPTED:
@@ -108,7 +108,7 @@ class Client:
                 yield chunk
 
     def schedule_path(self, id_or_name: str) -> str:
-        """A name that cannot stand in a path is looked up."""
+        """A schedule's path. If its name cannot be part of a path, look up its id."""
         if "/" not in id_or_name and id_or_name not in ("", ".", "..", "export"):
             return f"/schedules/{segment(id_or_name)}"
         for state in (None, "ARCHIVED"):
@@ -188,7 +188,7 @@ class Client:
 
 
 def segment(name: str, *, safe: str = "") -> str:
-    """A user's word as one part of a path."""
+    """Quote a name or an id as one part of a path."""
     if not name:
         raise Invalid("a name or an id cannot be empty")
     return quote(name, safe=safe, errors="replace")

@@ -18,7 +18,7 @@ from tickbook.core.timing.durations import read_duration
 STRIP_WIDTH = 60
 _SHOWN_STRETCHES = 10
 _LONGEST_POLL_SECONDS = 5
-# A cell shows the first of these that it has any of, so that a short hole is never hidden.
+# A cell shows the first of these states that occurs in it, so that a short hole is never hidden.
 _MARKS = {"hole": "X", "pending": "~", "paused": "=", "covered": "█", "not in the journal": "."}
 _COLOURS = {"X": "1;31", "~": "33", "=": "2", "█": "32", ".": "2"}
 
@@ -46,14 +46,14 @@ def coverage(
     """
     if timeout and not wait:
         raise Misused("--timeout goes with --wait")
-    deadline = time.monotonic() + _patience_seconds(timeout) if wait else 0
+    deadline = time.monotonic() + _timeout_seconds(timeout) if wait else 0
     client = Client.connect()
     path = client.schedule_path(schedule)
     query = {"from": start, "to": end, "ignore_paused": ignore_paused}
     found, pause = client.get(f"{path}/coverage", **query), POLL_SECONDS
     while not found["complete"] and (left := deadline - time.monotonic()) > 0:
-        with suppress(Unavailable):  # A wait of hours outlasts a restart.
-            if why := _why_never(client.get(path), found):
+        with suppress(Unavailable):  # Keep waiting while the service restarts.
+            if why := _reason_not_to_wait(client.get(path), found):
                 note(f"Waiting cannot help: {why}.")
                 break
         time.sleep(min(pause, left))
@@ -79,7 +79,7 @@ def strip(found: Json, width: int = STRIP_WIDTH) -> str:
 
 
 def stretches(entries: list[Json]) -> list[list[object]]:
-    """Rows for a table, oldest first, with neighbours of one state and reason as one row."""
+    """Make a table's rows, oldest first. Neighbours with the same state and reason share a row."""
     joined: list[Json] = []
     for entry in sorted(entries, key=lambda entry: entry["window_start"]):
         last = joined[-1] if joined else None
@@ -110,7 +110,7 @@ def _describe(found: Json) -> None:
     return None
 
 
-def _why_never(schedule: Json, found: Json) -> str | None:
+def _reason_not_to_wait(schedule: Json, found: Json) -> str | None:
     begins = schedule["journal_start"]
     if begins and _seconds(found["from"]) < _seconds(begins):
         return f"the journal begins at {begins}"
@@ -120,7 +120,7 @@ def _why_never(schedule: Json, found: Json) -> str | None:
     return None
 
 
-def _patience_seconds(timeout: str | None) -> float:
+def _timeout_seconds(timeout: str | None) -> float:
     if timeout is None:
         return math.inf
     return int(timeout) if timeout.isdecimal() else read_duration(timeout, "--timeout")

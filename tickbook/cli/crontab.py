@@ -55,12 +55,12 @@ class Imported(Value):
 
 
 def read_crontab(data: bytes, *, timezone: str, system: bool = False) -> Imported:
-    """`timezone` is that of the machine it ran on. A `system` crontab has a column of users."""
+    """Read a crontab. `timezone` is its machine's, and a `system` one has a column of users."""
     if len(data) > CRONTAB_BYTES or len(data.splitlines()) > CRONTAB_LINES:
         limit = f"{size_in_words(CRONTAB_BYTES)} or {CRONTAB_LINES} lines"
         raise TooLarge(f"the crontab is larger than the limit of {limit}")
     reader, problems = _Reader(zone(timezone).key, system), []
-    # Cron doesn't care how a comment is encoded, so only other lines are faulted for it.
+    # Cron accepts comments in any encoding, so bad UTF-8 is an error only on other lines.
     text = data.decode("utf-8-sig", errors="replace")
     for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
         try:
@@ -82,7 +82,7 @@ class _Reader:
         self._variables = {"SHELL": "/bin/sh", "PATH": _CRON_PATH}
 
     def read(self, number: int, line: str) -> Iterator[str]:
-        """Yields what is carried over with a difference, and raises if the line is left out."""
+        """Yield a remark for each difference from cron. Raise Invalid if the line is left out."""
         if not line or line.startswith("#"):
             return
         if "\0" in line or "\N{REPLACEMENT CHARACTER}" in line:
@@ -103,7 +103,7 @@ class _Reader:
             for other in (address for address in addresses if address not in self._notify):
                 yield f"{brief(other)} is not a full mail address, so it is left out of notify"
         elif name == "CRON_TZ":
-            # Kept even if unknown, so that the jobs below are refused, not put in another zone.
+            # An unknown zone is kept too, so that the jobs below it are refused.
             self._zone = value or self._machine_zone
             zone(self._zone)
         else:
@@ -160,7 +160,7 @@ def _unquoted(value: str) -> str:
 
 
 def _split_at_percent(text: str) -> tuple[str, str]:
-    """The command and its input: to cron a `%` ends a line, unless it is written `\\%`."""
+    """Split a job into its command and its input. Cron reads an unescaped `%` as a line break."""
     lines = re.sub(r"\\.|%", lambda mark: {"%": "\n", "\\%": "%"}.get(mark[0], mark[0]), text)
     command, _, stdin = lines.partition("\n")
     return command, f"{stdin}\n" if stdin and not stdin.endswith("\n") else stdin

@@ -20,7 +20,7 @@ class Misused(TickbookError):
 
 
 class StillQueued(TickbookError):
-    """Neither done nor refused. Sending it again could have it carried out twice."""
+    """The command is stored but not answered. Sending it again could carry it out twice."""
 
     def __init__(self, what: str) -> None:
         super().__init__(
@@ -36,7 +36,7 @@ def exit_after(command: Callable[[], int | None]) -> NoReturn:
         status = command()
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain.
+        # Python flushes again as it exits, which would print a second error.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 128 + signal.SIGPIPE
     except KeyboardInterrupt:

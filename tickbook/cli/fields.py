@@ -100,7 +100,7 @@ def body_of(
     current: Json | None = None,
     unset: Sequence[str] | None = None,
 ) -> Json:
-    """The request. An edit's definition starts from the current one, since it is sent whole."""
+    """Build the request's body. An edit sends a whole definition, so it starts from the current."""
     body = given({f.name: getattr(g, f.name) for g in groups if g for f in fields(g)})
     cleared = {name.replace("-", "_") for name in unset or ()}
     if both := cleared & body.keys():
@@ -134,7 +134,7 @@ def _definition(before: Json, changes: Json) -> Json:
 
 
 class ZoneFiller:
-    """A command that starts from today needs a zone: the schedule's own, or else the user's."""
+    """Fills in the time zone that a command needs if its first watermark is `today`."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -1,4 +1,4 @@
-"""The process that `tickbook up` becomes. It stays small: whatever talks to the API is a child."""
+"""The `tickbook up` process. To keep it small, child processes make its calls to the API."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ async def _greet(module: str, home: Home, ready: Ready) -> None:
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", module),
         env=os.environ | own,
-        stdin=subprocess.PIPE,  # Its end tells the child if this process is killed.
+        stdin=subprocess.PIPE,  # The pipe closes if this process is killed.
         start_new_session=True,
     )
     try:

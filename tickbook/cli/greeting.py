@@ -32,7 +32,7 @@ _SHOWN_STRETCHES = 3
 
 
 def greet() -> None:
-    """For a child of `up`, whose standard input is a pipe that closes when `up` is gone."""
+    """End this child process when `up` ends, which closes the pipe on its standard input."""
     Thread(target=_end_with_up, daemon=True).start()
     home, ready_at = Home.locate(), datetime.now(UTC)
     ready = json.loads(home.client_file.read_bytes())
@@ -51,7 +51,7 @@ def greet() -> None:
     if not all(worker["sandboxed"] for worker in client.all("/workers")):
         say("Scripts are not sandboxed here: they have the service's own rights, and its keys.")
     pin(home, client.get("/receipts/key")["pem"])
-    _await_catching_up(client, ready_at)
+    _wait_for_overdue_ticks(client, ready_at)
     return _report_holes(client)
 
 
@@ -87,8 +87,8 @@ def _show_locked_out(places: Json, home: Home) -> None:
     )
 
 
-def _await_catching_up(client: Client, ready_at: datetime) -> None:
-    """Ticks that came while it was down are in a journal only once its workflow has woken."""
+def _wait_for_overdue_ticks(client: Client, ready_at: datetime) -> None:
+    """Wait until the journals hold the ticks that were due while the service was down."""
     deadline = time.monotonic() + _CATCH_UP_SECONDS
     for schedule in client.page("/schedules", _WATCHED_SCHEDULES, state="ACTIVE")["items"]:
         while _is_behind(client, schedule, ready_at) and time.monotonic() < deadline:
@@ -97,7 +97,7 @@ def _await_catching_up(client: Client, ready_at: datetime) -> None:
 
 
 def _is_behind(client: Client, schedule: Json, ready_at: datetime) -> bool:
-    """Whether a tick was due by then that the journal doesn't have."""
+    """Whether the journal lacks a tick that was due by that time."""
     if schedule["next_tick"] is None or schedule["catch_up"] == "all":
         return False
     after = schedule["journal_end"] or schedule["created_at"]

@@ -1,4 +1,4 @@
-"""Options that many commands share, and the reading of what they point at."""
+"""Options that many commands share, and readers for the files and values that they name."""
 
 import json
 import sys
@@ -44,7 +44,7 @@ def read_file(path: Path) -> bytes:
 
 
 def json_object(text: str | None, option: str) -> Json | None:
-    """An object as typed, or from the file that `@FILE` names."""
+    """Parse a JSON object, which is given as text or as `@FILE`."""
     if text is None:
         return None
     return parse_object(read_file(Path(text[1:])) if text.startswith("@") else text, option)

@@ -10,11 +10,11 @@ from tickbook.core.amounts import credits
 
 Json = dict[str, Any]
 Columns = Mapping[str, str | Callable[[Json], object]]
-"""By heading: a field's name, or how to derive the cell."""
+"""Maps each heading to a field's name, or to a function that computes the cell."""
 
 
 def printable(text: str) -> str:
-    """With escapes spelled out, so that a user's text cannot drive the terminal."""
+    """Escape control characters, so that a user's text cannot control the terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -24,7 +24,7 @@ def say(*lines: str) -> None:
 
 
 def note(*lines: str) -> None:
-    """For what is not the command's result, so that a pipe doesn't get it."""
+    """Print a remark to standard error, so that it stays out of a piped result."""
     for line in lines:
         print(printable(line), file=sys.stderr)
 
@@ -38,7 +38,7 @@ def print_json(value: object) -> None:
 
 
 def report(reply: Json, as_json: bool, *lines: str) -> None:
-    """The reply for a program. For a person the lines, or with none each field that is set."""
+    """Print the reply as JSON if asked. Otherwise print the lines or, with none, its fields."""
     if as_json:
         print_json(reply)
     elif lines:
@@ -79,7 +79,7 @@ def span(start: object, end: object) -> str:
 
 
 def window(item: Json) -> str:
-    """Of a run or a journal entry."""
+    """Format the window of a run or a journal entry."""
     return span(item["window_start"], item["window_end"])
 
 

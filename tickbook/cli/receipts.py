@@ -10,9 +10,9 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from tickbook.cli.client import Client
-from tickbook.cli.following import copy
 from tickbook.cli.options import STDIN, AsJson, Schedule
 from tickbook.cli.output import Json, as_text, note, report
+from tickbook.cli.run_log import copy
 from tickbook.cli.trust import pin, trusted_keys_file
 from tickbook.core.errors import Invalid
 from tickbook.home import Home
@@ -56,7 +56,7 @@ def rotate_key(*, as_json: AsJson = False) -> None:
 
 
 def write(chunks: Iterable[bytes], out: Path | None) -> None:
-    """A file is replaced only once all of it has arrived: half of an export would verify."""
+    """Replace a file only when all of it has arrived, because half an export would also verify."""
     if out is None or out == STDIN:
         return copy(chunks, sys.stdout)
     if out.exists() and not out.is_file():  # A pipe or a device is written to, not replaced.

@@ -9,9 +9,9 @@ from cyclopts import Parameter
 
 from tickbook.cli.client import POLL_SECONDS, Client, Unavailable, given
 from tickbook.cli.exits import FAILED, Misused
-from tickbook.cli.following import report_start
 from tickbook.cli.options import AsJson, End, Schedule, Start, Wait
 from tickbook.cli.output import Json, note, report, span
+from tickbook.cli.run_log import report_start
 from tickbook.core.amounts import counted, credits
 from tickbook.core.errors import Conflict
 
@@ -113,7 +113,8 @@ def _watch(client: Client, path: str, progress: Json) -> Json:
                 if progress["state"] != "RUNNING":
                     return progress
                 time.sleep(POLL_SECONDS)
-                with suppress(Unavailable):  # The backfill outlasts a restart.
+                # The backfill goes on after a restart, so keep watching.
+                with suppress(Unavailable):
                     progress = client.get(path)
                 if progress["id"] != own:
                     raise Conflict("the backfill has ended and another has begun; see the journal")

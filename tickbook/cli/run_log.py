@@ -1,4 +1,4 @@
-"""A run's log and its end, as they come."""
+"""Prints a run's log as it is written, and waits for the run's end."""
 
 import codecs
 import re
@@ -31,7 +31,7 @@ def outcome(run: Json) -> str:
 
 
 def follow(client: Client, run_id: str, out: TextIO) -> Json:
-    """Copy the log, also across a restart of the service, and give the run once it has ended."""
+    """Copy the log, even across a restart of the service, and return the run when it has ended."""
     path, ended = f"/runs/{run_id}", {}
 
     def chunks() -> Iterator[bytes]:
@@ -56,7 +56,7 @@ def follow(client: Client, run_id: str, out: TextIO) -> Json:
 
 
 def copy(chunks: Iterable[bytes], out: TextIO) -> None:
-    """A pipe or a file gets the very bytes. A terminal gets text that cannot drive it."""
+    """Write exact bytes to a pipe or a file. For a terminal, escape the control characters."""
     if out.isatty():
         for text in codecs.iterdecode(chunks, "utf-8", "replace"):
             out.write(_CONTROLS.sub(lambda found: printable(found[0]), text))

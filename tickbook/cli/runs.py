@@ -9,9 +9,9 @@ from cyclopts import App, Parameter
 from tickbook.cli.client import Client, given, segment
 from tickbook.cli.exits import Misused
 from tickbook.cli.fields import Work, body_of
-from tickbook.cli.following import copy, follow, outcome, report_start
 from tickbook.cli.options import DEFAULT_LIMIT, AsJson, End, Limit, Start, Wait
 from tickbook.cli.output import Columns, fields, listing, note, print_json, report, say, window
+from tickbook.cli.run_log import copy, follow, outcome, report_start
 from tickbook.cli.uploads import Uploads
 
 app = App(name="run", help="List runs, read what they left, cancel them, or start one directly.")

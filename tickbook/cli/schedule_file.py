@@ -39,11 +39,11 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 class Listed:
     line: int
     body: Json
-    """A request, but with each local script as a `LocalScript` in the place of its URI."""
+    """The request's body, with a `LocalScript` in place of the URI of each local script."""
 
 
 def read_schedules(content: bytes, folder: Path) -> list[Listed]:
-    """`folder` is what the paths of scripts are relative to."""
+    """Read a file of schedules. The paths of its scripts are relative to `folder`."""
     root, reader = _compose(content), _Reader(folder)
     top = dict(reader.pairs(root)) if isinstance(root, MappingNode) else {}
     listed = top.pop("schedules", None)
@@ -62,7 +62,7 @@ def write_schedules(schedules: list[Json]) -> str:
 
 def _compose(content: bytes) -> Node | None:
     try:
-        # Composing recurses, so depth is checked first, on the events.
+        # Building the tree is recursive, so the depth is checked on the parser's events first.
         depth = 0
         for event in yaml.parse(content, yaml.CSafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)

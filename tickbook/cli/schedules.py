@@ -53,7 +53,7 @@ def create(
     uploads.plan(body)
     with uploads.around_change():
         created = client.post("/schedules", body)
-    report(created, as_json, f"Created {name} ({created['id']}).", *_standing(created))
+    report(created, as_json, f"Created {name} ({created['id']}).", *_state_in_words(created))
 
 
 @app.command(name="list")
@@ -123,7 +123,7 @@ def edit(
         news.append(f"Epoch {edited['epoch']} has started.")
     if edited["epoch"] != current["epoch"] and edited["holes"] > current["holes"]:
         news.append("The time since the last tick is a gap, which `tickbook backfill` mends.")
-    report(edited, as_json, " ".join(news), *_standing(edited))
+    report(edited, as_json, " ".join(news), *_state_in_words(edited))
 
 
 @app.command
@@ -139,7 +139,7 @@ def resume(schedule: Schedule, *, as_json: AsJson = False) -> None:
     """Start a paused or auto-disabled schedule again."""
     client = Client.connect()
     resumed = client.post(f"{client.schedule_path(schedule)}/resume")
-    report(resumed, as_json, f"Resumed {resumed['name']}.", *_standing(resumed))
+    report(resumed, as_json, f"Resumed {resumed['name']}.", *_state_in_words(resumed))
 
 
 @app.command
@@ -179,7 +179,7 @@ def preview(
 
 
 def timing_of(schedule: Json) -> Json:
-    """With its phase: an interval's ticks follow from when it was saved."""
+    """A schedule's timing, with its next tick as the start so that an interval keeps its phase."""
     timing = {name: schedule[name] for name in ("cron", "interval", "start_at", "timezone")}
     if every := (schedule["cron"] or "").lower().partition("@every")[2].strip():
         timing |= {"cron": None, "interval": every}
@@ -188,7 +188,7 @@ def timing_of(schedule: Json) -> Json:
     return given(timing)
 
 
-def _standing(schedule: Json) -> list[str]:
+def _state_in_words(schedule: Json) -> list[str]:
     if schedule["state"] != "ACTIVE":
         return [f"{schedule['description']}. It is {schedule['state']}."]
     return [f"{schedule['description']}. The next tick is at {schedule['next_tick']}."]

@@ -1,4 +1,4 @@
-"""Local scripts on their way to the store, arranged so that a refused change alters none."""
+"""Uploads local scripts in such an order that a refused change overwrites none of them."""
 
 import hashlib
 import os
@@ -48,7 +48,7 @@ class LocalScript:
 
 
 def script_named(text: str, folder: Path = Path()) -> str | LocalScript:
-    """A URI as it is, or else the file."""
+    """Return a URI unchanged, and take anything else for a local file."""
     return text if "://" in text else LocalScript.at(folder / text)
 
 
@@ -61,10 +61,10 @@ class Upload:
 
 
 class Uploads:
-    """Gives each owner (a schedule, a workflow or a run) keys that no other has.
+    """Gives each owner (a schedule, a workflow or a run) its own keys in the script store.
 
-    A key has a random part, since names are freed by renaming. An owner keeps its key while the
-    file's name stays, so that new content is an overwrite, which starts no epoch.
+    A key has a random part, because a rename frees the owner's name for another. An owner keeps its
+    key while the file's name is the same, so new content is an overwrite and starts no epoch.
     """
 
     def __init__(self, client: Client, kind: str) -> None:
@@ -95,7 +95,7 @@ class Uploads:
 
     @contextmanager
     def around_change(self, *, take_over: bool = False) -> Iterator[None]:
-        """New keys are filled before the change, and overwrites wait until it is accepted."""
+        """Upload to new keys before the change, and overwrite old ones once it is accepted."""
         fresh = [upload for upload in self.planned if not upload.overwrites]
         try:
             for upload in fresh:
@@ -131,7 +131,7 @@ class Uploads:
         return self._digests
 
     def _check_may_overwrite(self, body: Json, current: Json) -> None:
-        """The API would refuse too, but only once the rest of the change was made."""
+        """Check this first, because the API would refuse only after the change had been made."""
         if "run_as" not in current:
             return
         wanted = segment(str(body.get("run_as") or current["run_as"]))

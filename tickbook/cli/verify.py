@@ -21,7 +21,7 @@ from tickbook.receipts import verify as receipts
 from tickbook.receipts.envelope import NotAuthentic, read_public_keys
 
 _LONGEST_LINE_BYTES = 16 * MIB
-"""Far more than any receipt. A longer line is cut, and so fails."""
+"""This is far more than any receipt needs. A longer line is cut short, and fails to verify."""
 
 
 def verify(
@@ -45,7 +45,7 @@ def verify(
     require_coverage
         Also fail on a hole, and on an empty journal.
     """
-    keys = read_public_keys(read_file(key or _pinned_keys()))
+    keys = read_public_keys(read_file(key or _default_keys_file()))
     try:
         checkpoint = receipts.read_checkpoint(read_file(against), keys) if against else None
         with sys.stdin.buffer if file == STDIN else file.open("rb") as export:
@@ -66,7 +66,7 @@ def verify(
     return 0
 
 
-def _pinned_keys() -> Path:
+def _default_keys_file() -> Path:
     if not (file := trusted_keys_file(Home.locate())).exists():
         raise Invalid(
             "is needed, since no key is trusted here yet. Get it from `tickbook receipts key`, or "
@@ -110,9 +110,10 @@ def _describe(found: Json) -> None:
     rows: list[list[object]] = [["Journal", "empty"]]
     if journal := found["journal"]:
         entries = counted(found["entries"], "entry", "entries")
+        covered = timedelta(seconds=found["covered_seconds"])
         rows = [
             ["Journal", f"{span(**journal)}, {entries}"],
-            ["Covered", f"{_length(found)} of {journal['end'] - journal['start']}"],
+            ["Covered", f"{covered} of {journal['end'] - journal['start']}"],
         ]
     if found["paused_seconds"]:
         rows.append(["Paused", timedelta(seconds=found["paused_seconds"])])
@@ -128,10 +129,6 @@ def _describe(found: Json) -> None:
     else:
         tail = "Only a checkpoint (--against) can show whether later receipts were cut off."
     say(f"The export speaks up to {found['speaks_until']}.", tail)
-
-
-def _length(found: Json) -> timedelta:
-    return timedelta(seconds=found["covered_seconds"])
 
 
 def _hole_in_words(hole: Json) -> str:

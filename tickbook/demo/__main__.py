@@ -25,7 +25,7 @@ def main() -> None:
     with ExitStack() as serving:
         try:
             url = serving.enter_context(helpdesk_api.serving(known.get("port", 0)))
-        except OSError:  # Its port of last time is taken.
+        except OSError:  # The port that it used last time is taken.
             url = serving.enter_context(helpdesk_api.serving())
         places = {"folder": str(folder), "port": int(url.rpartition(":")[2])}
         try:

@@ -1,4 +1,4 @@
-"""The demo's story. Each step is a real command, shown as a user would type it."""
+"""The demo's tour. Each step is a real command, shown as a user would type it."""
 
 import json
 import shlex
@@ -23,7 +23,7 @@ class Tour:
         self._client = Client.connect()
 
     def give(self) -> None:
-        """It can be given again, if it was cut short."""
+        """Give the tour. It is safe to repeat if it was interrupted."""
         (self._folder / "offline").unlink(missing_ok=True)
         self._schedule_both()
         self._show_windows()
@@ -32,7 +32,7 @@ class Tour:
         self._verify()
 
     def move(self) -> None:
-        """Point the schedules at a new folder or port, when those of last time are gone."""
+        """Point the schedules at a new folder or port, because the earlier ones are gone."""
         if self._exists("trips"):
             _run("schedule", "edit", "trips", *self._trips_places)
         if self._exists("tickets"):

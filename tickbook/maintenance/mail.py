@@ -1,4 +1,4 @@
-"""Starts a mail workflow for each schedule that has a notice waiting in the outbox."""
+"""Starts a mail workflow for each destination that has a notice waiting in the outbox."""
 
 from temporalio.client import Client
 from temporalio.common import WorkflowIDConflictPolicy

@@ -14,7 +14,8 @@ _HTTP = build_opener(ProxyHandler({}))
 def helpdesk_new_tickets(inputs: dict[str, Any], context: object) -> dict[str, Any]:
     limit, skip = inputs.get("limit", 500), set(inputs["skip"])
     tickets = _tickets(inputs["url"], inputs["opened_after"])
-    # Known tickets are left out before the cap, or a backlog would return its start for ever.
+    # Known tickets are left out before the limit is applied, or every run would return the same
+    # ones.
     unseen = (ticket for ticket in tickets if ticket["id"] not in skip)
     batch = list(islice(unseen, limit))
     print(f"{len(batch)} new tickets since {inputs['opened_after']}")
