@@ -7,6 +7,7 @@ from datetime import datetime
 from json import dumps
 from pathlib import Path
 
+from tickbook.core.amounts import counted
 from tickbook.core.errors import Invalid
 from tickbook.core.values import floor_second, iso
 from tickbook.home import Home
@@ -51,7 +52,6 @@ def restore(
         moment that it now stands at, like 2027-03-01T04:00:00Z.
     """
     from tickbook.admin import restore as restoring
-    from tickbook.admin.findings import counted
 
     if file and not recovered_to:
         done = asyncio.run(restoring.restore(Home.locate(), file, replace=replace))
@@ -72,7 +72,6 @@ def restore(
 def rebuild() -> None:
     """Derive the journals, runs and states again from the receipts. Safe while running."""
     from tickbook.admin import repairs
-    from tickbook.admin.findings import counted
 
     done = asyncio.run(repairs.rebuild(Home.locate()))
     print(f"Rebuilt {counted(done.journals, 'journal')} from {counted(done.receipts, 'receipt')}.")
