@@ -89,7 +89,7 @@ class Resolver:
         if (work.workflow is None) == (work.definition is None):
             raise Invalid("give either definition or workflow", field="definition")
         if work.workflow and (row := await catalog.workflow(self.sql, self.org_id, work.workflow)):
-            defaults, version = WorkflowSpec.model_validate_json(row["spec"]), _sha256(row["spec"])
+            defaults, version = WorkflowSpec.model_validate_json(row.spec), _sha256(row.spec)
         elif work.workflow:
             raise Invalid(f"no saved workflow is called {work.workflow}", field="workflow")
         else:

@@ -19,7 +19,7 @@ from tickbook.core.quoting import brief
 from tickbook.sources import modules
 from tickbook.sources.manifest import Manifest
 from tickbook.store import catalog, schedules
-from tickbook.store.database import Connection, Row, Sql, transaction
+from tickbook.store.database import Connection, Sql, transaction
 
 router = APIRouter(tags=["modules"])
 
@@ -46,12 +46,12 @@ async def install_module(
         await catalog.put_blob(connection, org_id, sha256, BytesIO(archive))
         editor = await Editor.begin(session, connection)
         for other in await catalog.modules(connection, org_id):
-            if other["sha256"] == sha256:
+            if other.sha256 == sha256:
                 return editor.done
-            if other["id"] == manifest.id:
-                commands.update(other["commands"])
-            elif shared := {c.id for c in manifest.commands} & set(other["commands"]):
-                taken = f"the module {other['id']} already has the command {min(shared)}"
+            if other.id == manifest.id:
+                commands.update(other.commands)
+            elif shared := {c.id for c in manifest.commands} & set(other.commands):
+                taken = f"the module {other.id} already has the command {min(shared)}"
                 raise Conflict(taken, code="command_taken", field="commands")
         await catalog.put_module(connection, org_id, manifest, sha256)
         await editor.follow_change_of(_uses(commands), take_over=take_over, choice=position)
@@ -79,15 +79,15 @@ async def delete_module(session: Authenticated, module: str) -> Module:
     async with transaction(session.pool) as connection:
         await session.lock_settings(connection)
         row = await _find(session, connection, module)
-        for schedule in await schedules.using(connection, session.org_id, _uses(row["commands"])):
+        for schedule in await schedules.using(connection, session.org_id, _uses(row.commands)):
             raise Conflict(f"the schedule {schedule.row['name']} uses it", code="in_use")
         await catalog.delete_module(connection, session.org_id, module)
     return _shown(row)
 
 
-async def _find(session: Session, sql: Sql, module_id: str) -> Row:
+async def _find(session: Session, sql: Sql, module_id: str) -> catalog.ModuleRow:
     for row in await catalog.modules(sql, session.org_id):
-        if row["id"] == module_id:
+        if row.id == module_id:
             return row
     raise NotFound(f"no module {brief(module_id)}")
 
@@ -96,6 +96,6 @@ def _uses(commands: Iterable[str]) -> list[str]:
     return [f"command:{command}" for command in commands]
 
 
-def _shown(row: Row) -> Module:
-    manifest = Manifest.model_validate_json(row["manifest"])
-    return Module(**dict(manifest), sha256=row["sha256"], updated_at=row["updated_at"])
+def _shown(row: catalog.ModuleRow) -> Module:
+    manifest = Manifest.model_validate_json(row.manifest)
+    return Module(**dict(manifest), sha256=row.sha256, updated_at=row.updated_at)

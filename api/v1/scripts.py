@@ -19,7 +19,7 @@ from tickbook.core.limits import MIB
 from tickbook.core.quoting import brief
 from tickbook.core.recipe import STORE_SCHEME
 from tickbook.store import catalog
-from tickbook.store.database import Row, transaction
+from tickbook.store.database import transaction
 
 router = APIRouter(tags=["scripts"])
 
@@ -66,7 +66,7 @@ async def store_script(
             await catalog.put_blob(connection, org_id, sha256, file)
             editor = await Editor.begin(session, connection)
             row = await catalog.script(connection, org_id, key)
-            if row is None or row["sha256"] != sha256:
+            if row is None or row.sha256 != sha256:
                 row = await catalog.put_script(connection, org_id, key, sha256, size)
                 await editor.follow_change_of([STORE_SCHEME + key], take_over=take_over)
     await announce(session, editor.done.sent)
@@ -83,7 +83,7 @@ async def list_scripts(
 @router.get("/scripts/{key:path}", response_class=StreamingResponse)
 async def get_script(session: Authenticated, key: str) -> StreamingResponse:
     row = await _find(session, key)
-    chunks = catalog.read_blob(session.pool, session.org_id, row["sha256"])
+    chunks = catalog.read_blob(session.pool, session.org_id, row.sha256)
     return StreamingResponse(chunks, media_type="application/octet-stream")
 
 
@@ -96,11 +96,11 @@ async def delete_script(session: Authenticated, key: str) -> StoredScript:
     return _shown(row)
 
 
-async def _find(session: Session, key: str) -> Row:
+async def _find(session: Session, key: str) -> catalog.ScriptRow:
     if row := await catalog.script(session.pool, session.org_id, key):
         return row
     raise NotFound(f"no script {brief(key)}")
 
 
-def _shown(row: Row) -> StoredScript:
-    return StoredScript(uri=STORE_SCHEME + row["key"], **row)
+def _shown(row: catalog.ScriptRow) -> StoredScript:
+    return StoredScript(uri=STORE_SCHEME + row.key, **row._asdict())

@@ -19,7 +19,7 @@ from tickbook.core.errors import Conflict, Invalid, NotFound
 from tickbook.core.quoting import brief
 from tickbook.core.schemas import check_schema
 from tickbook.store import catalog
-from tickbook.store.database import Connection, Row, Sql
+from tickbook.store.database import Connection, Sql
 
 router = APIRouter(tags=["workflows"])
 
@@ -64,7 +64,7 @@ async def list_workflows(
 @router.get("/workflows/{name}")
 async def get_workflow(session: Authenticated, name: str) -> Workflow:
     row = await _find(session, session.pool, name)
-    session.tag(row["version"])
+    session.tag(row.version)
     return _shown(row)
 
 
@@ -82,9 +82,9 @@ async def edit_workflow(
     async def edit(connection: Connection) -> Edits:
         editor = await Editor.begin(session, connection)
         row = await _find(session, connection, name)
-        check_version(if_match, row["version"])
-        spec = patched(WorkflowSpec.model_validate_json(row["spec"]), patch)
-        if _stored(spec) == row["spec"]:
+        check_version(if_match, row.version)
+        spec = patched(WorkflowSpec.model_validate_json(row.spec), patch)
+        if _stored(spec) == row.spec:
             return editor.done
         return await _save(editor, name, spec, take_over, patch.position)
 
@@ -122,11 +122,11 @@ def _stored(spec: WorkflowSpec) -> str:
     return json.dumps({name: value for name, value in given.items() if value}, sort_keys=True)
 
 
-async def _find(session: Session, sql: Sql, name: str) -> Row:
+async def _find(session: Session, sql: Sql, name: str) -> catalog.WorkflowRow:
     if row := await catalog.workflow(sql, session.org_id, name):
         return row
     raise NotFound(f"no saved workflow {brief(name)}")
 
 
-def _shown(row: Row) -> Workflow:
-    return Workflow(**json.loads(row["spec"]), **row)
+def _shown(row: catalog.WorkflowRow) -> Workflow:
+    return Workflow(**json.loads(row.spec), **row._asdict())

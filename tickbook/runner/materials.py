@@ -10,7 +10,7 @@ from tickbook.service import Service
 from tickbook.sources.manifest import ModuleCommand
 from tickbook.sources.scripts import Cached, ScriptCache
 from tickbook.store import catalog, identities
-from tickbook.store.database import Row, persistently
+from tickbook.store.database import persistently
 
 
 @dataclass(frozen=True)
@@ -28,27 +28,25 @@ class Materials:
 
 
 async def gather(service: Service, cache: ScriptCache, run: Attempt) -> Materials:
-    row = await persistently(lambda: catalog.ingredients(service.pool, run))
-    job, recipe = run.job, Recipe.model_validate_json(row["recipe"])
-    if row["disabled"]:
-        raise StartFailure("identity_disabled", f"the identity {row['identity']} is disabled")
-    if row["changed_since_takeover"]:
-        detail = f"its code was changed after the schedule stopped running as {row['identity']}"
+    row = await persistently(lambda: catalog.look_up(service.pool, run))
+    job, recipe = run.job, row.recipe
+    if row.identity_disabled:
+        raise StartFailure("identity_disabled", f"the identity {row.identity_name} is disabled")
+    if row.changed_since_takeover:
+        detail = f"its code was changed after the schedule stopped running as {row.identity_name}"
         raise StartFailure("taken_over", detail)
-    if recipe.workflow and not row["workflow_exists"]:
+    if recipe.workflow and not row.workflow_exists:
         raise StartFailure("workflow_deleted", f"the saved workflow {recipe.workflow} was deleted")
-    held = identities.decrypt_secrets(service.vault, job.run_as, row["secrets"])
+    held = identities.decrypt_secrets(service.vault, job.run_as, row.encrypted_secrets)
     secrets = _with_default_server(service, held)
     files = {each.uri: await _fetch(cache, row, secrets.storage, each) for each in recipe.scripts}
     command = None
     if recipe.command:
-        command = catalog.command_in(row["manifest"], recipe.command) if row["manifest"] else None
+        command = row.command
         if command is None or (job.incremental and command.incremental is None):
             raise StartFailure("command_missing", f"no module has the command {recipe.command}")
-        files[command.id] = await cache.from_store(row["org_id"], row["module_sha256"])
-    return Materials(
-        row["org_id"], row["metered"], recipe, secrets, files, command, row["catalog_version"]
-    )
+        files[command.id] = await cache.from_store(row.org_id, row.module_sha256 or "")
+    return Materials(row.org_id, row.metered, recipe, secrets, files, command, row.catalog_version)
 
 
 def _with_default_server(service: Service, secrets: Secrets) -> Secrets:
@@ -61,11 +59,13 @@ def _with_default_server(service: Service, secrets: Secrets) -> Secrets:
     return secrets.model_copy(update={"storage": storage.model_copy(update=server)})
 
 
-async def _fetch(cache: ScriptCache, row: Row, storage: Storage, script: Script) -> Cached:
+async def _fetch(
+    cache: ScriptCache, row: catalog.RunLookup, storage: Storage, script: Script
+) -> Cached:
     if script.store_key is None:
         cached = await cache.from_s3(storage, script.uri)
-    elif sha256 := dict(row["stored"]).get(script.store_key):
-        cached = await cache.from_store(row["org_id"], sha256)
+    elif sha256 := row.script_sha256.get(script.store_key):
+        cached = await cache.from_store(row.org_id, sha256)
     else:
         raise StartFailure("script_missing", f"{script.uri} is not in the script store")
     if script.sha256 and script.sha256 != cached.sha256:

@@ -2,15 +2,61 @@
 
 import hashlib
 from collections.abc import AsyncIterator
-from typing import IO
+from datetime import datetime
+from typing import IO, NamedTuple
 
 from tickbook.core.limits import MIB
 from tickbook.core.recipe import Recipe
 from tickbook.core.runs import Attempt
 from tickbook.sources.manifest import Manifest, ModuleCommand
-from tickbook.store.database import Connection, Row, Sql, take_turns
+from tickbook.store.database import Connection, Sql, take_turns
 
 _PART_BYTES = MIB
+
+
+class ScriptRow(NamedTuple):
+    key: str
+    sha256: str
+    size_bytes: int
+    updated_at: datetime
+
+
+class ModuleRow(NamedTuple):
+    id: str
+    sha256: str
+    manifest: str
+    commands: list[str]
+    updated_at: datetime
+
+
+class WorkflowRow(NamedTuple):
+    name: str
+    spec: str
+    version: int
+    updated_at: datetime
+
+
+class RunLookup(NamedTuple):
+    """Everything that one run needs from the catalog, as of one moment."""
+
+    org_id: str
+    catalog_version: int
+    metered: bool
+    recipe: Recipe
+    identity_name: str
+    identity_disabled: bool
+    encrypted_secrets: bytes | None
+    module_sha256: str | None
+    command: ModuleCommand | None
+    workflow_exists: bool
+    script_sha256: dict[str, str]
+    """By key, for those of the recipe's scripts that are in the store."""
+    changed_since_takeover: bool
+
+
+_SCRIPT = ", ".join(ScriptRow._fields)
+_MODULE = ", ".join(ModuleRow._fields)
+_WORKFLOW = ", ".join(WorkflowRow._fields)
 
 
 async def put_blob(connection: Connection, org_id: str, sha256: str, file: IO[bytes]) -> None:
@@ -39,7 +85,7 @@ async def read_blob(sql: Sql, org_id: str, sha256: str) -> AsyncIterator[bytes]:
 
 
 async def drop_unused_blobs(sql: Sql) -> None:
-    """Remove what was overwritten. Locking the first part keeps a new upload of it whole."""
+    """Remove what nothing names. The lock skips a blob that is being uploaded again."""
     await sql.execute(
         """DELETE FROM blobs WHERE (org_id, sha256) IN (
                SELECT org_id, sha256 FROM blobs AS first
@@ -51,51 +97,48 @@ async def drop_unused_blobs(sql: Sql) -> None:
     )
 
 
-async def put_script(sql: Sql, org_id: str, key: str, sha256: str, size_bytes: int) -> Row:
+async def put_script(sql: Sql, org_id: str, key: str, sha256: str, size_bytes: int) -> ScriptRow:
     (row,) = await sql.fetch(
-        """INSERT INTO scripts VALUES ($1, $2, $3, $4) ON CONFLICT (org_id, key)
-           DO UPDATE SET sha256 = $3, size_bytes = $4, updated_at = clock_timestamp()
-           RETURNING *""",
+        f"""INSERT INTO scripts VALUES ($1, $2, $3, $4) ON CONFLICT (org_id, key)
+            DO UPDATE SET sha256 = $3, size_bytes = $4, updated_at = clock_timestamp()
+            RETURNING {_SCRIPT}""",
         org_id,
         key,
         sha256,
         size_bytes,
     )
-    return row
+    return ScriptRow(*row)
 
 
-async def script(sql: Sql, org_id: str, key: str) -> Row | None:
-    return await sql.fetchrow("SELECT * FROM scripts WHERE org_id = $1 AND key = $2", org_id, key)
+async def script(sql: Sql, org_id: str, key: str) -> ScriptRow | None:
+    query = f"SELECT {_SCRIPT} FROM scripts WHERE org_id = $1 AND key = $2"
+    return ScriptRow(*row) if (row := await sql.fetchrow(query, org_id, key)) else None
 
 
-async def scripts(sql: Sql, org_id: str) -> list[Row]:
-    return await sql.fetch(
-        "SELECT * FROM scripts WHERE org_id = $1 ORDER BY updated_at DESC", org_id
-    )
+async def scripts(sql: Sql, org_id: str) -> list[ScriptRow]:
+    query = f"SELECT {_SCRIPT} FROM scripts WHERE org_id = $1 ORDER BY updated_at DESC"
+    return [ScriptRow(*row) for row in await sql.fetch(query, org_id)]
 
 
 async def delete_script(sql: Sql, org_id: str, key: str) -> None:
     await sql.execute("DELETE FROM scripts WHERE org_id = $1 AND key = $2", org_id, key)
 
 
-async def put_module(sql: Sql, org_id: str, manifest: Manifest, sha256: str) -> Row:
-    (row,) = await sql.fetch(
-        """INSERT INTO modules VALUES ($1, $2, $3, $4, $5) ON CONFLICT (org_id, id)
-           DO UPDATE SET sha256 = $3, manifest = $4, commands = $5, updated_at = clock_timestamp()
-           RETURNING *""",
+async def put_module(sql: Sql, org_id: str, manifest: Manifest, sha256: str) -> None:
+    await sql.execute(
+        """INSERT INTO modules VALUES ($1, $2, $3, $4, $5) ON CONFLICT (org_id, id) DO UPDATE
+           SET sha256 = $3, manifest = $4, commands = $5, updated_at = clock_timestamp()""",
         org_id,
         manifest.id,
         sha256,
         manifest.model_dump_json(),
         [command.id for command in manifest.commands],
     )
-    return row
 
 
-async def modules(sql: Sql, org_id: str) -> list[Row]:
-    return await sql.fetch(
-        "SELECT * FROM modules WHERE org_id = $1 ORDER BY updated_at DESC", org_id
-    )
+async def modules(sql: Sql, org_id: str) -> list[ModuleRow]:
+    query = f"SELECT {_MODULE} FROM modules WHERE org_id = $1 ORDER BY updated_at DESC"
+    return [ModuleRow(*row) for row in await sql.fetch(query, org_id)]
 
 
 async def delete_module(sql: Sql, org_id: str, module_id: str) -> None:
@@ -106,36 +149,32 @@ async def command(sql: Sql, org_id: str, command_id: str) -> ModuleCommand | Non
     manifest = await sql.fetchval(
         "SELECT manifest FROM modules WHERE org_id = $1 AND $2 = ANY(commands)", org_id, command_id
     )
-    return command_in(manifest, command_id) if manifest else None
+    return _command_in(manifest, command_id) if manifest else None
 
 
-def command_in(manifest: str, command_id: str) -> ModuleCommand:
+def _command_in(manifest: str, command_id: str) -> ModuleCommand:
     commands = Manifest.model_validate_json(manifest).commands
     return next(command for command in commands if command.id == command_id)
 
 
-async def put_workflow(sql: Sql, org_id: str, name: str, spec: str) -> Row:
-    (row,) = await sql.fetch(
-        """INSERT INTO workflows VALUES ($1, $2, $3) ON CONFLICT (org_id, name)
-           DO UPDATE SET spec = $3, version = workflows.version + 1, updated_at = clock_timestamp()
-           RETURNING *""",
+async def put_workflow(sql: Sql, org_id: str, name: str, spec: str) -> None:
+    await sql.execute(
+        """INSERT INTO workflows VALUES ($1, $2, $3) ON CONFLICT (org_id, name) DO UPDATE
+           SET spec = $3, version = workflows.version + 1, updated_at = clock_timestamp()""",
         org_id,
         name,
         spec,
     )
-    return row
 
 
-async def workflow(sql: Sql, org_id: str, name: str) -> Row | None:
-    return await sql.fetchrow(
-        "SELECT * FROM workflows WHERE org_id = $1 AND name = $2", org_id, name
-    )
+async def workflow(sql: Sql, org_id: str, name: str) -> WorkflowRow | None:
+    query = f"SELECT {_WORKFLOW} FROM workflows WHERE org_id = $1 AND name = $2"
+    return WorkflowRow(*row) if (row := await sql.fetchrow(query, org_id, name)) else None
 
 
-async def workflows(sql: Sql, org_id: str) -> list[Row]:
-    return await sql.fetch(
-        "SELECT * FROM workflows WHERE org_id = $1 ORDER BY updated_at DESC", org_id
-    )
+async def workflows(sql: Sql, org_id: str) -> list[WorkflowRow]:
+    query = f"SELECT {_WORKFLOW} FROM workflows WHERE org_id = $1 ORDER BY updated_at DESC"
+    return [WorkflowRow(*row) for row in await sql.fetch(query, org_id)]
 
 
 async def delete_workflow(sql: Sql, org_id: str, name: str) -> None:
@@ -171,11 +210,11 @@ async def recipe(sql: Sql, org_id: str, sha256: str) -> Recipe:
     return Recipe.model_validate_json(body)
 
 
-async def ingredients(sql: Sql, run: Attempt) -> Row:
-    """All that a run needs from the catalog, as of one moment."""
+async def look_up(sql: Sql, run: Attempt) -> RunLookup:
     (row,) = await sql.fetch(
         """SELECT org.id AS org_id, org.catalog_version, org.metered, recipes.body AS recipe,
-               who.name AS identity, who.disabled, who.secrets,
+               who.name AS identity_name, who.disabled AS identity_disabled,
+               who.secrets AS encrypted_secrets,
                modules.sha256 AS module_sha256, modules.manifest,
                EXISTS (SELECT FROM workflows
                        WHERE org_id = org.id AND name = recipes.workflow) AS workflow_exists,
@@ -197,4 +236,8 @@ async def ingredients(sql: Sql, run: Attempt) -> Row:
         run.job.recipe_sha256,
         run.id,
     )
-    return row
+    fields = dict(row)
+    recipe = Recipe.model_validate_json(fields.pop("recipe"))
+    manifest, stored = fields.pop("manifest"), dict(fields.pop("stored"))
+    command = _command_in(manifest, recipe.command) if manifest and recipe.command else None
+    return RunLookup(**fields, recipe=recipe, command=command, script_sha256=stored)
