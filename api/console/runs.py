@@ -62,6 +62,7 @@ async def show_run(visit: Member, run: str) -> Response:
         signature=await _check_signature(session, row),
         log_from=max(0, await run_files.log_length(session.pool, run) - _LOG_TAIL_BYTES),
         has_output=await run_files.exists(session.pool, run, "output"),
+        output_masked=(await runs.file_access(session, row, "output")).masked,
     )
 
 

@@ -1,14 +1,14 @@
 """Runs, and what they leave behind."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncIterator
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from api import views
 from api.dispatch import TIMEOUT_SECONDS, Sent, confirm, enqueue
@@ -23,13 +23,27 @@ from tickbook.core.quoting import brief
 from tickbook.core.runs import RunState, Trigger
 from tickbook.core.terms import Terms
 from tickbook.core.values import Window, floor_second
-from tickbook.store import claims, run_files, runs, schedules
+from tickbook.store import claims, identities, run_files, runs, schedules
 from tickbook.store.database import Connection, Row
 from tickbook.store.ids import new_journal_id
+from tickbook.store.vault import Vault
 
 router = APIRouter(tags=["runs"])
 
 _FOLLOW_SECONDS = 0.2
+
+
+class ItemPage(Page[dict[str, Any]]):
+    delivered: bool = Field(description="False if the run failed, so that its items come again.")
+    masked: bool = Field(description="Whether secrets in this run's items are masked for you.")
+
+
+class FileAccess(NamedTuple):
+    """How the caller reads a run's output or items."""
+
+    masked: bool
+    vault: Vault | None
+    """Given if the caller reads the exact copy of a file that holds secrets."""
 
 
 def window_of(start: datetime | None, end: datetime | None) -> Window | None:
@@ -133,25 +147,51 @@ async def get_logs(
 
 @router.get("/runs/{run}/output", response_class=StreamingResponse)
 async def get_output(session: Authenticated, run: str) -> StreamingResponse:
-    """The JSON that the run wrote to `TICKBOOK_OUTPUT_FILE`."""
-    await find_run(session, run)
+    """What the run wrote to `TICKBOOK_OUTPUT_FILE`, also if it failed.
+
+    The header `Tickbook-Masked` says whether secrets in it are masked for you.
+    """
+    row = await find_run(session, run)
     if not await run_files.exists(session.pool, run, "output"):
         raise NotFound(
             "the run has no output: it wrote none, or that has expired", code="no_output"
         )
-    chunks = run_files.read(session.pool, run, "output")
-    return StreamingResponse(chunks, media_type="application/json")
+    access = await file_access(session, row, "output")
+    return StreamingResponse(
+        run_files.read(session.pool, run, "output", vault=access.vault),
+        media_type="application/json",
+        headers={"Tickbook-Masked": "true" if access.masked else "false"},
+    )
 
 
-@router.get("/runs/{run}/items")
+@router.get("/runs/{run}/items", response_model=ItemPage)
 async def list_items(
     session: Authenticated, run: str, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
-) -> Page[dict[str, Any]]:
-    """The new items that a successful run delivered, in the order that they were returned."""
+) -> Response:
+    """The new items of an ended run, in the order that they were returned."""
     row, first = await find_run(session, run), place_in(cursor, Number) or 0
-    delivered = row["state"] == "SUCCEEDED"
-    lines = await run_files.items(session.pool, run, first, limit + 1) if delivered else []
-    return page_of(lines, limit, _item, lambda _: first + limit)
+    access, lines = await file_access(session, row, "items"), []
+    if row["state"] is not None:
+        lines = await run_files.items(session.pool, run, first, limit + 1, vault=access.vault)
+    page = page_of(lines, limit, lambda line: line, lambda _: first + limit)
+    facts = ItemPage(
+        items=[],
+        next_cursor=page.next_cursor,
+        delivered=row["state"] == "SUCCEEDED",
+        masked=access.masked,
+    )
+    # The items go out as they were stored, since parsing them could change their numbers.
+    rest = facts.model_dump_json(exclude={"items"}).encode().removeprefix(b"{")
+    body = b'{"items":[%b],%b' % (b",".join(page.items), rest)
+    return Response(body, media_type="application/json")
+
+
+async def file_access(session: Session, row: Row, kind: Literal["output", "items"]) -> FileAccess:
+    if not await run_files.holds_secrets(session.pool, row["id"], kind):
+        return FileAccess(masked=False, vault=None)
+    if await _may_read_secrets(session, views.run(row)):
+        return FileAccess(masked=False, vault=session.service.vault)
+    return FileAccess(masked=True, vault=None)
 
 
 async def find_run(session: Session, run_id: str) -> Row:
@@ -160,8 +200,13 @@ async def find_run(session: Session, run_id: str) -> Row:
     raise NotFound(f"no run {brief(run_id)}")
 
 
-def _item(line: bytes) -> dict[str, Any]:
-    # JSON can spell half of a surrogate pair, and a UTF-8 reply cannot.
-    text = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
-    item: dict[str, Any] = json.loads(text)
-    return item
+async def _may_read_secrets(session: Session, run: replies.Run) -> bool:
+    """Whoever may run as an identity could print its secrets anyway."""
+    identity = await identities.find(session.pool, session.org_id, run.run_as)
+    assert identity
+    if identity.role is None:
+        return session.caller.ranks_as("admin")
+    # The owner who reset a person's access saw the new key, and must not gain the old secrets.
+    reset_at = identity.access_reset_at
+    is_since_reset = reset_at is None or (run.started_at is not None and run.started_at > reset_at)
+    return identity.id == session.caller.id and is_since_reset

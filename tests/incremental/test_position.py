@@ -90,7 +90,8 @@ def test_each_fault_holds_the_position_and_delivers_nothing(feed):
 def test_a_failed_delivery_brings_the_items_again(feed):
     (feed.folder / "refuse").touch()
     assert feed.returns(("A", T))["held_reason"] == "delivery_failed"
-    assert feed.api.all(f"/runs/{feed.last['id']}/items") == []
+    kept = feed.api.get(f"/runs/{feed.last['id']}/items")
+    assert (kept["items"], kept["delivered"]) == ([{"id": "A", "at": T}], False)
     (feed.folder / "refuse").unlink()
     assert feed.returns(("A", T))["new"] == 1
     assert feed.delivered() == ["A"]

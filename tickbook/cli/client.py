@@ -4,10 +4,10 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPMessage, HTTPResponse
 from typing import IO, Any
 from urllib import request
 from urllib.parse import quote, urlencode, urlsplit
@@ -96,14 +96,18 @@ class Client:
             items += page["items"]
             query["cursor"] = page["next_cursor"]
             if not page["next_cursor"] or len(items) == limit:
-                return {"items": items, "next_cursor": page["next_cursor"]}
+                return page | {"items": items}
 
     def all(self, path: str, **query: object) -> list[Json]:
         items: list[Json] = self.page(path, None, **query)["items"]
         return items
 
-    def stream(self, path: str, **query: object) -> Iterator[bytes]:
+    def stream(
+        self, path: str, on_headers: Callable[[HTTPMessage], None] | None = None, **query: object
+    ) -> Iterator[bytes]:
         with self._open("GET", path, None, query) as reply:
+            if on_headers:
+                on_headers(reply.headers)
             while chunk := reply.read1(MIB):
                 yield chunk
 

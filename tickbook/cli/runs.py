@@ -2,6 +2,7 @@
 
 import json
 import sys
+from http.client import HTTPMessage
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
@@ -21,6 +22,7 @@ RunState = Literal[
     "PENDING", "RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "INTERRUPTED"
 ]
 
+_MASKED = "Secrets are masked as ***. Only those who may run as this run's identity see them."
 _COLUMNS: Columns = {
     "run": "id",
     "schedule": "schedule_name",
@@ -114,14 +116,23 @@ def start(
 @app.command
 def output(run: Run) -> None:
     """Print the JSON that a run wrote to TICKBOOK_OUTPUT_FILE."""
-    copy(Client.connect().stream(f"{_path(run)}/output"), sys.stdout)
+
+    def say_if_masked(headers: HTTPMessage) -> None:
+        if headers["Tickbook-Masked"] == "true":
+            note(_MASKED)
+
+    copy(Client.connect().stream(f"{_path(run)}/output", say_if_masked), sys.stdout)
 
 
 @app.command
 def items(run: Run, *, limit: Limit = DEFAULT_LIMIT, as_json: AsJson = False) -> None:
-    """List the new items that an incremental run delivered."""
+    """List the new items of an incremental run."""
     page = Client.connect().page(f"{_path(run)}/items", limit)
     listing(page, as_json, {"item": lambda item: json.dumps(item, ensure_ascii=False)})
+    if page["masked"]:
+        note(_MASKED)
+    if page["items"] and not page["delivered"]:
+        note("The run did not succeed, so a later run delivers these items again.")
 
 
 def _path(run: str) -> str:

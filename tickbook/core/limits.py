@@ -9,6 +9,7 @@ INPUT_DEPTH = 64
 ARGS_BYTES = 128 * KIB
 SCRIPT_BYTES = 512 * MIB
 OUTPUT_BYTES = 256 * MIB
+OUTPUT_DEPTH = 128
 REMEMBERED_IDS = 5_000_000
 LOG_END_BYTES = 8 * MIB
 """How much of a log is kept at each of its two ends."""

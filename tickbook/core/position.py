@@ -1,5 +1,6 @@
 """The rules of an incremental command's position: what it is asked for, and how far it got."""
 
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, time, timedelta
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class Item(NamedTuple):
     """What ids are compared by. It is short and printable, whatever the id is."""
     id: str | int | float
     time: datetime
-    body: dict[str, Any]
+    body: Mapping[str, Any]
 
 
 class Batch(NamedTuple):
@@ -59,37 +60,42 @@ def cutoff(incremental: Incremental, watermark: datetime) -> datetime:
     return max(watermark, UNIX_EPOCH + lookback).astimezone(UTC) - lookback
 
 
-def read_batch(incremental: Incremental, output: object) -> Batch:
-    """The items in a handler's output. One bad row holds them all, so that none is passed over."""
-    if not isinstance(output, dict):
-        raise Held("unreadable_output", f"the output is {brief(output)}, not an object")
-    rows = output.get(incremental.items_field)
-    if not isinstance(rows, list):
+def read_batch(
+    incremental: Incremental, output: object, quote: Callable[[object], str] = brief
+) -> Batch:
+    """The items in a handler's output. One bad row holds them all, so that none is passed over.
+
+    `quote` puts a value into a message.
+    """
+    if not isinstance(output, Mapping):
+        raise Held("unreadable_output", f"the output is {quote(output)}, not an object")
+    rows = _field(output, incremental.items_field)
+    if not isinstance(rows, Iterable) or isinstance(rows, str | Mapping):
         problem = f"the output has no list called {incremental.items_field!r}"
-        raise Held("items_field_missing", f"{problem}: {brief(output)}")
+        raise Held("items_field_missing", f"{problem}: {quote(output)}")
     truncated = output.get("truncated")
     if truncated not in (True, False, None):
-        raise Held("unreadable_output", f"truncated is {brief(truncated)}, not true or false")
+        raise Held("unreadable_output", f"truncated is {quote(truncated)}, not true or false")
 
     id_field, time_field = incremental.cursor_field, incremental.watermark_from
     items: dict[str, Item] = {}
     times = []
     for index, row in enumerate(rows):
-        id: Any = row.get(id_field) if isinstance(row, dict) else None
+        id = _field(row, id_field)
         if not (key := _key(id)):
-            problem = f"has no text or number in {id_field!r}: {brief(row)}"
+            problem = f"has no text or number in {id_field!r}: {quote(row)}"
             raise Held("cursor_missing", f"{incremental.items_field}[{index}] {problem}")
         try:
-            moment = _instant(row.get(time_field))
+            moment = _instant(_field(row, time_field), quote)
         except ValueError as error:
-            item = f"{incremental.items_field}[{index}] ({id_field} {brief(id)})"
+            item = f"{incremental.items_field}[{index}] ({id_field} {quote(id)})"
             raise Held("bad_timestamp", f"{item}: {time_field} {error}") from None
         times.append(moment)
         if (first := items.get(key)) is None:
             items[key] = Item(key, id, moment, row)
         elif moment > first.time:
             items[key] = first._replace(time=moment)
-    return Batch(len(rows), bool(truncated), list(items.values()), times)
+    return Batch(len(times), bool(truncated), list(items.values()), times)
 
 
 def newest_time(batch: Batch, ended_at: datetime) -> datetime | None:
@@ -112,6 +118,15 @@ def stalled(new_count: int, truncated: bool) -> Held | None:
     )
 
 
+def _field(value: object, path: str) -> Any:
+    """The value under that very key, or else at the end of a path like `fields.updated`."""
+    if not isinstance(value, Mapping):
+        return None
+    first, dot, rest = path.partition(".")
+    found = value.get(path)
+    return _field(value.get(first), rest) if found is None and dot else found
+
+
 def _key(id: object) -> str:
     """Empty for what cannot be an id: a boolean, a container, a float that has lost digits."""
     if type(id) is float and abs(id) < _EXACT_FLOATS:
@@ -124,15 +139,15 @@ def _key(id: object) -> str:
     return f"sha256:{sha256(key.encode(errors='surrogatepass')).hexdigest()}"
 
 
-def _instant(value: object) -> datetime:
+def _instant(value: object, quote: Callable[[object], str]) -> datetime:
     if value is None:
         raise ValueError("is missing")
     if not isinstance(value, str):
-        raise ValueError(f"is {brief(value)}; return ISO 8601 text, like 2026-01-31T09:00:00Z")
+        raise ValueError(f"is {quote(value)}; return ISO 8601 text, like 2026-01-31T09:00:00Z")
     try:
         moment = read_timestamp(value)
         if moment.tzinfo is not None:
             return moment.astimezone(UTC)
     except (ValueError, OverflowError):
-        raise ValueError(f"{brief(value)} is not a time like 2026-01-31T09:00:00Z") from None
-    raise ValueError(f"{brief(value)} has no offset; add Z, or one like +02:00")
+        raise ValueError(f"{quote(value)} is not a time like 2026-01-31T09:00:00Z") from None
+    raise ValueError(f"{quote(value)} has no offset; add Z, or one like +02:00")

@@ -12,7 +12,7 @@ from tickbook.executors.local.folders import RunFolder
 from tickbook.faults import fault_point
 from tickbook.runner.context import Context
 from tickbook.runner.failure import StartFailure, as_reason, reason_for
-from tickbook.runner.following import Following, processes_of
+from tickbook.runner.following import RunMonitor, processes_of
 from tickbook.runner.materials import Materials, gather
 from tickbook.runner.plan import Plan
 from tickbook.runner.slots import Slot
@@ -38,7 +38,7 @@ class Execution:
         """The run was handed to this runner again, perhaps after this execution had given it up."""
         self._filled_disk = False
         self._slot: Slot | None = None
-        self._following: Following | None = None
+        self._monitor: RunMonitor | None = None
         self._reporting = False
 
     def begin(self, run: Attempt, fetched: asyncio.Task[Materials] | None) -> None:
@@ -50,11 +50,11 @@ class Execution:
 
     @property
     def launched(self) -> bool:
-        return self._following is not None
+        return self._monitor is not None
 
     def stop(self, why: str) -> None:
-        if self._following:
-            self._following.stop(why)
+        if self._monitor:
+            self._monitor.stop(why)
         elif not (self._reporting or self.task.cancelling()):
             self.task.cancel()
 
@@ -87,9 +87,9 @@ class Execution:
 
     async def _check_files(self, report: Report) -> Report:
         """A run that lost its folder may have lost its output, so it cannot have succeeded."""
-        if self._following is None:
+        if self._monitor is None:
             return report
-        plan = self._following.plan
+        plan = self._monitor.plan
         if report.outcome.state == "FAILED":
             for environment in plan.environments:
                 await asyncio.to_thread(environment.discard_if_damaged)
@@ -114,8 +114,8 @@ class Execution:
 
     def _report_of(self, error: Exception) -> Report:
         reason, now = reason_for(error, self.run_id), datetime.now(UTC)
-        if self._following:
-            return Report(outcome=self._following.start.interrupted(reason, now))
+        if self._monitor:
+            return Report(outcome=self._monitor.start.interrupted(reason, now))
         return never_started("FAILED", reason, now)
 
     async def _start(self, run: Attempt, fetched: asyncio.Task[Materials] | None) -> Report | None:
@@ -201,7 +201,7 @@ class Execution:
         process = context.keeper.processes[run.id]
         fault_point("before-claim")
         self.claiming = True
-        self._following = Following(context, self.schedule_id, run.id, plan, start)
+        self._monitor = RunMonitor(context, self.schedule_id, run.id, plan, start)
         try:
             if run.id not in await context.launch((run.id, start)):
                 return None
@@ -212,7 +212,7 @@ class Execution:
             self.claiming = False
         await asyncio.sleep(0)  # The release leaves for the keeper on this turn of the loop.
         fault_point("after-launch")
-        return await self._following.report()
+        return await self._monitor.report()
 
     async def _resume(self, start: Start) -> Report:
         context = self.context
@@ -228,8 +228,8 @@ class Execution:
                 process.stop(FOLDER_LOST)
                 await process.ending()
             return Report(outcome=start.interrupted(FOLDER_LOST, datetime.now(UTC)))
-        self._following = Following(context, self.schedule_id, self.run_id, plan, start)
-        return await self._following.report()
+        self._monitor = RunMonitor(context, self.schedule_id, self.run_id, plan, start)
+        return await self._monitor.report()
 
     async def _wait_without_slot(self, what: str) -> None:
         """A slow bucket or a long install must not keep other runs from starting."""

@@ -13,8 +13,8 @@ from tickbook.runner.context import Context
 from tickbook.runner.failure import as_reason
 from tickbook.runner.handler_host import UNREADABLE_OUTPUT
 from tickbook.runner.masking import mask
-from tickbook.runner.plan import Plan, Step
-from tickbook.runner.results import Collected, Collection, collect
+from tickbook.runner.plan import Plan, Reading, Step
+from tickbook.runner.results import OutputRequest, OutputSummary, handler_complaint, store_output
 from tickbook.store import run_files
 from tickbook.store.database import persistently
 
@@ -28,11 +28,11 @@ Verdict = tuple[EndState, str | None]
 class _Progress(Value):
     """Written before the deliver script starts, which can then change its own box."""
 
-    collected: Collected
+    collected: OutputSummary
     log_offset: int
 
 
-class Following:
+class RunMonitor:
     def __init__(
         self, context: Context, schedule_id: str, run_id: str, plan: Plan, start: Start
     ) -> None:
@@ -43,7 +43,7 @@ class Following:
         self.start = start
         self.folder = RunFolder(context.runs / run_id)
         self.stopped_for: str | None = None
-        self.collected = Collected()
+        self.summary = OutputSummary()
         self.seconds = 0.0
 
     def stop(self, why: str) -> None:
@@ -60,9 +60,13 @@ class Following:
         ended_at, verdict = _moment(ending.ended_at), self._judge(ending)
         if verdict[0] == "SUCCEEDED":
             verdict = await self._collect(ended_at)
-        elif self.plan.is_command and ending.exit_code == UNREADABLE_OUTPUT:
-            verdict = self._hold("unreadable_output", "the handler returned no JSON object")
-        if verdict[0] == "SUCCEEDED" and self.plan.deliver and self.collected.tally.new:
+        elif complaint := self._handler_complaint(ending):
+            verdict = self._hold("unreadable_output", complaint)
+        else:
+            # The output of a failed run is kept, but a fault in it is not why the run failed.
+            stored = await self._store_output(ended_at, None)
+            self.summary = OutputSummary(output_sha256=stored.output_sha256)
+        if verdict[0] == "SUCCEEDED" and self.plan.deliver and self.summary.tally.new:
             ending = await self._deliver(self.plan.deliver)
             ended_at, verdict = _moment(ending.ended_at), self._judge(ending)
             if verdict[0] != "SUCCEEDED":
@@ -72,7 +76,7 @@ class Following:
             ended_at,
             self.seconds,
             exit_code=ending.exit_code,
-            output_sha256=self.collected.output_sha256,
+            output_sha256=self.summary.output_sha256,
         )
         return Report(outcome=outcome, harvest=self._harvest())
 
@@ -109,30 +113,39 @@ class Following:
             case why:
                 return "CANCELLED" if why.startswith(CANCELLED) else "INTERRUPTED", why
 
+    def _handler_complaint(self, ending: Ending) -> str | None:
+        if self.plan.is_command and ending.exit_code == UNREADABLE_OUTPUT:
+            return handler_complaint(self.folder.main.output)
+        return None
+
+    async def _store_output(self, ended_at: datetime, reading: Reading | None) -> OutputSummary:
+        service = self.context.service
+        request = OutputRequest(
+            database_url=service.database_url,
+            secret_key=service.vault.secret,
+            org_id=self.plan.org_id,
+            schedule_id=self.schedule_id,
+            run_id=self.run_id,
+            output=self.folder.main.output,
+            secrets=self.plan.main.launch.secrets,
+            ended_at=ended_at,
+            spec=reading.spec if reading else None,
+            watermark=reading.watermark if reading else None,
+            items_file=self.folder.deliver.input if self.plan.deliver else None,
+        )
+        return await store_output(service.pool, request)
+
     async def _collect(self, ended_at: datetime) -> Verdict:
-        service, reading = self.context.service, self.plan.reading
         if self.folder.progress.exists():
-            self.collected = self._progress().collected
+            self.summary = self._progress().collected
         else:
-            job = Collection(
-                database_url=service.database_url,
-                org_id=self.plan.org_id,
-                schedule_id=self.schedule_id,
-                run_id=self.run_id,
-                output=self.folder.main.output,
-                secrets=self.plan.main.launch.secrets,
-                ended_at=ended_at,
-                spec=reading.spec if reading else None,
-                watermark=reading.watermark if reading else None,
-                items_file=self.folder.deliver.input if self.plan.deliver else None,
-            )
-            self.collected = await collect(service.pool, job)
-        if self.collected.held_reason:
-            return self._hold(self.collected.held_reason, self.collected.detail)
+            self.summary = await self._store_output(ended_at, self.plan.reading)
+        if self.summary.held_reason:
+            return self._hold(self.summary.held_reason, self.summary.detail)
         return "SUCCEEDED", None
 
     def _hold(self, reason: str, detail: str) -> Verdict:
-        self.collected = self.collected.model_copy(update={"held_reason": reason})
+        self.summary = self.summary.model_copy(update={"held_reason": reason})
         return "FAILED", as_reason(f"{reason}: {mask(detail, self.plan.main.launch.secrets)}")
 
     async def _deliver(self, step: Step) -> Ending:
@@ -140,7 +153,7 @@ class Following:
         if not self.folder.progress.exists():
             pool = self.context.service.pool
             offset = await persistently(lambda: run_files.log_length(pool, self.run_id))
-            progress = _Progress(collected=self.collected, log_offset=offset)
+            progress = _Progress(collected=self.summary, log_offset=offset)
             write_private(self.folder.progress, progress.model_dump_json())
         if name not in keeper.processes:
             left = max(self.start.allowance.seconds - self.seconds, 0.001)
@@ -152,7 +165,7 @@ class Following:
         return _Progress.model_validate_json(self.folder.progress.read_bytes())
 
     def _harvest(self) -> Harvest | None:
-        reading, collected = self.plan.reading, self.collected
+        reading, summary = self.plan.reading, self.summary
         if reading is None:
             return None
         since = cutoff(reading.spec, reading.watermark)
@@ -160,9 +173,9 @@ class Following:
             generation=reading.generation,
             watermark=reading.watermark,
             seen_window_seconds=reading.spec.seen_window_seconds,
-            tally=collected.tally.model_copy(update={"fetched_since": since}),
-            newest=collected.newest,
-            held_reason=collected.held_reason or ("truncated" if collected.truncated else None),
+            tally=summary.tally.model_copy(update={"fetched_since": since}),
+            newest=summary.newest,
+            held_reason=summary.held_reason or ("truncated" if summary.truncated else None),
         )
 
 

@@ -7,14 +7,18 @@ handlers need is imported on demand, since every run waits for these imports.
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from importlib import import_module
 from pathlib import Path
 
 UNREADABLE_OUTPUT = 65
 """The exit status when the handler finished, but what it returned cannot be used."""
+UNREADABLE_KEY = "unreadable_output"
+"""With that status, the output file holds the reason under this key."""
+_DEEPEST_SEARCH = 128
 
 
 class Context(dict[str, object]):
@@ -44,11 +48,14 @@ def main(module_folder: str, function: str) -> int:
     if isinstance(result, tuple) and len(result) == 2 and result[1] is None:
         result = result[0]
     if not isinstance(result, dict):
-        return _unreadable(f"{function} must return a dict, but returned {result!r:.200}")
+        # A secret that was cut short could not be masked, so a long value is not shown at all.
+        shown = text if len(text := repr(result)) <= 200 else f"a {type(result).__name__}"
+        return _unreadable(output_file, f"{function} must return a dict, but returned {shown}")
     try:
         output_file.write_text(_to_json(result))
     except (TypeError, ValueError, RecursionError) as error:
-        return _unreadable(f"what {function} returned cannot be JSON: {error}")
+        fault = next(_unwritable(result, ""), error)
+        return _unreadable(output_file, f"what {function} returned cannot be JSON: {fault}")
     return 0
 
 
@@ -97,8 +104,28 @@ def _as_text(value: object) -> str:
     raise TypeError(f"it holds a value of the type {type(value).__name__}")
 
 
-def _unreadable(message: str) -> int:
+def _unwritable(value: object, path: str, depth: int = 0) -> Iterator[str]:
+    """Where the values are that JSON cannot hold, as in `rows[3].score is NaN`."""
+    if depth > _DEEPEST_SEARCH:
+        yield f"{path.partition('.')[0]:.100} is nested too deeply, or holds itself"
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _unwritable(inner, f"{path}.{key}" if path else str(key), depth + 1)
+    elif isinstance(value, list | tuple):
+        for index, inner in enumerate(value):
+            yield from _unwritable(inner, f"{path}[{index}]", depth + 1)
+    elif isinstance(value, float) and not math.isfinite(value):
+        yield f"{path} is {json.dumps(value)}"
+    elif not (value is None or isinstance(value, str | int | float)):
+        try:
+            _as_text(value)
+        except TypeError:
+            yield f"{path} has the type {type(value).__name__}"
+
+
+def _unreadable(output_file: Path, message: str) -> int:
     print(message, file=sys.stderr)
+    output_file.write_text(json.dumps({UNREADABLE_KEY: message}))
     return UNREADABLE_OUTPUT
 
 

@@ -26,15 +26,18 @@ class Masker:
         self._last_shown = b" "
         self._held = b""
 
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._forms)
+
     def may_match(self, data: bytes) -> bool:
         """A plain search is many times faster than the pattern, and most output holds no secret."""
         return any(form in data for form in self._forms)
 
-    def mask_bytes(self, data: bytes) -> bytes:
-        return self._pattern.sub(MASK, data) if self.may_match(data) else data
-
     def mask_text(self, text: str) -> str:
-        return self.mask_bytes(_encode(text)).decode(errors="surrogatepass")
+        if not self.may_match(data := _encode(text)):
+            return text
+        return self._pattern.sub(MASK, data).decode(errors="surrogatepass")
 
     def feed(self, data: bytes, *, final: bool = False) -> bytes:
         """What is safe to show so far. An end that may be the start of a secret is held back."""

@@ -120,7 +120,7 @@ class Planner:
                 file.write(json.dumps(inputs).encode().removesuffix(b"}"))
                 if spec.seen_param:
                     file.write(f", {json.dumps(spec.seen_param)}: [".encode())
-                    await positions.copy_ids(connection, schedule_id, file)
+                    await positions.copy_ids(connection, self.service.vault, schedule_id, file)
                     file.write(b"]")
                 file.write(b"}")
         return Reading(spec=spec, generation=state.position.generation, watermark=watermark)

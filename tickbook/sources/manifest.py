@@ -154,17 +154,29 @@ def _incremental_faults(
         ("seen_param", "input_schema", inputs, "array"),
         ("items_field", "output_schema", outputs, "array"),
     ]
-    item = _part(outputs, "properties", incremental.items_field, "items")
+    item = _part(_declared(outputs, incremental.items_field), "items")
     if _part(item, "properties"):
         where = f"the items of {incremental.items_field}"
         wanted += [("cursor_field", where, item, ""), ("watermark_from", where, item, "")]
     for key, where, schema, kind in wanted:
         if (name := getattr(incremental, key)) is None:
             continue
-        if name not in _part(schema, "properties"):
+        if (declared := _declared(schema, name, dotted=not key.endswith("_param"))) is None:
             yield key, f"{name!r} is not declared in {where}"
-        elif kind not in str(_part(schema, "properties", name).get("type", kind)):
+        elif kind not in str(declared.get("type", kind)):
             yield key, f"{name!r} must have the type {kind} in {where}"
+
+
+def _declared(schema: Schema, name: str, *, dotted: bool = True) -> Schema | None:
+    """The schema of a property, or of a path like `fields.updated`. None if it is undeclared."""
+    properties = _part(schema, "properties")
+    if name in properties:
+        return _part(properties, name)
+    first, dot, rest = name.partition(".")
+    if not (dotted and dot and first in properties):
+        return None
+    inner = _part(properties, first)
+    return _declared(inner, rest) if _part(inner, "properties") else {}
 
 
 def _part(schema: Any, *keys: str) -> Schema:

@@ -73,7 +73,7 @@ class _Position:
         if held := stalled(len(new), batch.truncated):
             raise held
         since = cutoff(self.incremental, self.watermark)
-        run.delivered = [item.body for item in new]
+        run.delivered = [dict(item.body) for item in new]
         run.late = sum(item.time < since for item in new)
         self.seen |= {item.key: item for item in new}
         if batch.truncated:

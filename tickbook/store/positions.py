@@ -4,22 +4,24 @@ A run stages the ids it returned. They join the position in the transaction of i
 """
 
 import hashlib
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+import re
+from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import BinaryIO
 
 from tickbook.core.events import AttemptEnded
-from tickbook.store import run_files
+from tickbook.core.position import Item
 from tickbook.store.database import Connection, Sql
+from tickbook.store.vault import Vault
 
 _IDS_PER_ROW = 10_000
+_ENCRYPTED_ID = re.compile(rb"^~(\w+)$", re.MULTILINE)
+"""An id is stored as its JSON, or encrypted after a sign that no JSON begins with."""
 
-StagedId = tuple[bytes, str, datetime]
-"""An id's key, its JSON, and its item's time."""
 
-
-def key_of(item_key: str) -> bytes:
-    return hashlib.blake2b(item_key.encode(errors="surrogatepass"), digest_size=16).digest()
+def encrypt_id(vault: Vault, schedule_id: str, id_json: str) -> str:
+    """For an id that holds a secret, such as a URL with a token in it."""
+    return f"~{vault.encrypt(id_json.encode(), schedule_id).hex()}"
 
 
 async def count(sql: Sql, schedule_id: str) -> int:
@@ -29,14 +31,20 @@ async def count(sql: Sql, schedule_id: str) -> int:
     return remembered
 
 
-async def copy_ids(connection: Connection, schedule_id: str, file: BinaryIO) -> None:
+async def copy_ids(connection: Connection, vault: Vault, schedule_id: str, file: BinaryIO) -> None:
     """Write the remembered ids as the members of a JSON array."""
-    separator = b""
+    separator = unfinished = b""
 
-    async def write(lines: bytes) -> None:
-        nonlocal separator
-        file.write(separator + lines.removesuffix(b"\n").replace(b"\n", b","))
-        separator = b"," if lines.endswith(b"\n") else b""
+    def decrypt(found: re.Match[bytes]) -> bytes:
+        return vault.decrypt(bytes.fromhex(found[1].decode()), schedule_id)
+
+    async def write(chunk: bytes) -> None:
+        nonlocal separator, unfinished
+        lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
+        if lines:
+            lines = _ENCRYPTED_ID.sub(decrypt, lines) if b"~" in lines else lines
+            file.write(separator + lines.replace(b"\n", b","))
+            separator = b","
 
     # JSON holds neither control character, so CSV with these quotes and escapes nothing.
     await connection.copy_from_query(
@@ -49,22 +57,35 @@ async def copy_ids(connection: Connection, schedule_id: str, file: BinaryIO) -> 
     )
 
 
-async def known(sql: Sql, schedule_id: str, keys: Sequence[bytes]) -> set[bytes]:
+async def unknown(sql: Sql, schedule_id: str, items: Sequence[Item]) -> list[Item]:
+    """The items whose ids are not remembered."""
+    keys = [_key_of(item) for item in items]
     rows = await sql.fetch(
         "SELECT key FROM seen_ids WHERE schedule_id = $1 AND key = ANY($2)", schedule_id, keys
     )
-    return {row[0] for row in rows}
+    known = {row[0] for row in rows}
+    return [item for item, key in zip(items, keys, strict=True) if key not in known]
 
 
-async def stage(connection: Connection, org_id: str, run_id: str, ids: list[StagedId]) -> None:
+def sort_for_staging(items: list[Item]) -> None:
+    """In the index's order, the commit touches each of its pages once."""
+    items.sort(key=_key_of)
+
+
+async def stage(
+    connection: Connection,
+    org_id: str,
+    run_id: str,
+    items: Sequence[Item],
+    stored_id: Callable[[Item], str],
+) -> None:
     await connection.execute("DELETE FROM staged_ids WHERE run_id = $1", run_id)
-    if ids:
-        ids = sorted(ids)  # In the index's order, the commit touches each of its pages once.
-        rows = (
-            (org_id, run_id, *zip(*ids[start : start + _IDS_PER_ROW], strict=True))
-            for start in range(0, len(ids), _IDS_PER_ROW)
-        )
-        await connection.copy_records_to_table("staged_ids", records=rows)
+    parts = (items[at : at + _IDS_PER_ROW] for at in range(0, len(items), _IDS_PER_ROW))
+    rows = (
+        (org_id, run_id, [*map(_key_of, part)], [*map(stored_id, part)], [i.time for i in part])
+        for part in parts
+    )
+    await connection.copy_records_to_table("staged_ids", records=rows)
 
 
 async def conclude(connection: Connection, schedule_id: str, event: AttemptEnded) -> None:
@@ -91,8 +112,6 @@ async def conclude(connection: Connection, schedule_id: str, event: AttemptEnded
             timedelta(seconds=block.ids_remembered_for_seconds),
         )
     await connection.execute("DELETE FROM staged_ids WHERE run_id = $1", run_id)
-    if event.outcome.state != "SUCCEEDED":
-        await run_files.erase(connection, run_id, "items")
 
 
 async def clear(connection: Connection, schedule_id: str) -> None:
@@ -102,3 +121,7 @@ async def clear(connection: Connection, schedule_id: str) -> None:
 async def drop_abandoned(sql: Sql) -> None:
     """A worker that was written off may stage ids for a run that has already ended."""
     await sql.execute("DELETE FROM staged_ids WHERE run_id NOT IN (SELECT run_id FROM claims)")
+
+
+def _key_of(item: Item) -> bytes:
+    return hashlib.blake2b(item.key.encode(errors="surrogatepass"), digest_size=16).digest()

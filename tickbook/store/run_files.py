@@ -1,20 +1,29 @@
-"""A run's log, output and new items, in parts, so that any machine can serve them."""
+"""A run's log, output and new items, in parts, so that any machine can serve them.
+
+An output or a list of items that holds a secret is stored masked, and beside that is an exact copy
+under the secret key. A function that is given the vault reads that copy.
+"""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from datetime import timedelta
+from itertools import chain
 from typing import Literal
 
 from tickbook.core.limits import MIB
 from tickbook.store.database import Connection, Sql
+from tickbook.store.vault import Vault
 
 Kind = Literal["log", "output", "items"]
 LogPart = tuple[str, str, int, bytes]
 """Organization, run, offset and bytes."""
 
+_Parts = Iterable[tuple[int, bytes]]
+
 _PART_BYTES = MIB
 _LINES_PER_PART = 1000
 _PARTS_PER_READ = 8
 _EXPIRED_PER_STATEMENT = 1000
+_EXISTS = "SELECT EXISTS (SELECT FROM run_files WHERE run_id = $1 AND kind = $2)"
 
 
 async def append_logs(sql: Sql, parts: Sequence[LogPart]) -> None:
@@ -35,36 +44,49 @@ async def log_length(sql: Sql, run_id: str) -> int:
     return int(length or 0)
 
 
-async def put_output(connection: Connection, org_id: str, run_id: str, output: bytes) -> None:
-    view = memoryview(output)
-    parts = ((at, view[at : at + _PART_BYTES]) for at in range(0, len(view), _PART_BYTES))
-    await _replace(connection, org_id, run_id, "output", parts)
+async def put_output(
+    connection: Connection, vault: Vault, org_id: str, run_id: str, exact: bytes, masked: bytes
+) -> None:
+    secret = _byte_parts(exact) if exact != masked else ()
+    await _replace(connection, vault, org_id, run_id, "output", _byte_parts(masked), secret)
 
 
-async def put_items(connection: Connection, org_id: str, run_id: str, lines: list[bytes]) -> None:
-    await _replace(connection, org_id, run_id, "items", _in_parts(lines))
-
-
-async def erase(sql: Sql, run_id: str, kind: Kind) -> None:
-    await sql.execute("DELETE FROM run_files WHERE run_id = $1 AND kind = $2", run_id, kind)
+async def put_items(
+    connection: Connection,
+    vault: Vault,
+    org_id: str,
+    run_id: str,
+    exact: list[bytes],
+    masked: list[bytes],
+) -> None:
+    secret = _line_parts(exact) if exact != masked else ()
+    await _replace(connection, vault, org_id, run_id, "items", _line_parts(masked), secret)
 
 
 async def exists(sql: Sql, run_id: str, kind: Kind) -> bool:
-    query = "SELECT EXISTS (SELECT FROM run_files WHERE run_id = $1 AND kind = $2)"
-    return bool(await sql.fetchval(query, run_id, kind))
+    return bool(await sql.fetchval(_EXISTS, run_id, kind))
 
 
-async def read(sql: Sql, run_id: str, kind: Kind, offset: int = 0) -> AsyncIterator[bytes]:
+async def holds_secrets(sql: Sql, run_id: str, kind: Kind) -> bool:
+    """Whether something in the file was masked, so that it has an exact copy."""
+    return bool(await sql.fetchval(_EXISTS, run_id, _exact(kind)))
+
+
+async def read(
+    sql: Sql, run_id: str, kind: Kind, offset: int = 0, *, vault: Vault | None = None
+) -> AsyncIterator[bytes]:
     """The bytes from `offset` to the present end."""
-    async for place, part in _parts_from(sql, run_id, kind, offset):
+    async for place, part in _parts_from(sql, run_id, kind, offset, vault):
         if fresh := part[max(0, offset - place) :]:
             offset = place + len(part)
             yield fresh
 
 
-async def items(sql: Sql, run_id: str, first: int, limit: int) -> list[bytes]:
+async def items(
+    sql: Sql, run_id: str, first: int, limit: int, *, vault: Vault | None = None
+) -> list[bytes]:
     lines: list[bytes] = []
-    async for place, part in _parts_from(sql, run_id, "items", first):
+    async for place, part in _parts_from(sql, run_id, "items", first, vault):
         lines += part.split(b"\n")[max(0, first - place) :]
         if len(lines) >= limit:
             break
@@ -75,7 +97,7 @@ async def expire(sql: Sql, kind: Kind, age: timedelta) -> None:
     """Remove whole files, of ended runs only, that were begun longer ago than `age`."""
     while await sql.fetchval(
         """WITH gone AS (
-               DELETE FROM run_files WHERE kind = $1 AND run_id IN (
+               DELETE FROM run_files WHERE kind IN ($1, $4) AND run_id IN (
                    SELECT run_id FROM run_files
                    WHERE kind = $1 AND created_at < now() - $2::interval
                    AND run_id NOT IN (SELECT run_id FROM claims) LIMIT $3)
@@ -84,12 +106,13 @@ async def expire(sql: Sql, kind: Kind, age: timedelta) -> None:
         kind,
         age,
         _EXPIRED_PER_STATEMENT,
+        _exact(kind),
     ):
         pass
 
 
 async def _parts_from(
-    sql: Sql, run_id: str, kind: Kind, start: int
+    sql: Sql, run_id: str, kind: Kind, start: int, vault: Vault | None
 ) -> AsyncIterator[tuple[int, bytes]]:
     """The part that holds `start`, and those after it."""
     while True:
@@ -99,18 +122,18 @@ async def _parts_from(
                    WHERE run_id = $1 AND kind = $2 AND place <= $3)
                ORDER BY place LIMIT $4""",
             run_id,
-            kind,
+            _exact(kind) if vault else kind,
             start,
             _PARTS_PER_READ + 1,
         )
-        for row in rows[:_PARTS_PER_READ]:
-            yield row["place"], row["bytes"]
+        for place, part in rows[:_PARTS_PER_READ]:
+            yield place, vault.decrypt(part, _address(run_id, kind, place)) if vault else part
         if len(rows) <= _PARTS_PER_READ:
             return
         start = rows[-1]["place"]
 
 
-def _in_parts(lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
+def _line_parts(lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
     first = size = 0
     for after, line in enumerate(lines, start=1):
         size += len(line)
@@ -119,16 +142,39 @@ def _in_parts(lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
             first, size = after, 0
 
 
+def _byte_parts(data: bytes) -> Iterator[tuple[int, bytes]]:
+    return ((at, data[at : at + _PART_BYTES]) for at in range(0, len(data), _PART_BYTES))
+
+
 async def _replace(
     connection: Connection,
+    vault: Vault,
     org_id: str,
     run_id: str,
     kind: Kind,
-    parts: Iterable[tuple[int, bytes | memoryview]],
+    masked: _Parts,
+    exact: _Parts,
 ) -> None:
-    await erase(connection, run_id, kind)
+    await connection.execute(
+        "DELETE FROM run_files WHERE run_id = $1 AND kind IN ($2, $3)", run_id, kind, _exact(kind)
+    )
+    rows = chain(
+        ((kind, place, part) for place, part in masked),
+        (
+            (_exact(kind), place, vault.encrypt(part, _address(run_id, kind, place)))
+            for place, part in exact
+        ),
+    )
     await connection.copy_records_to_table(
         "run_files",
         columns=("org_id", "run_id", "kind", "place", "bytes"),
-        records=((org_id, run_id, kind, place, part) for place, part in parts),
+        records=((org_id, run_id, *row) for row in rows),
     )
+
+
+def _exact(kind: Kind) -> str:
+    return f"exact_{kind}"
+
+
+def _address(run_id: str, kind: Kind, place: int) -> str:
+    return f"{run_id} {kind} {place}"

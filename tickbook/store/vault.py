@@ -20,7 +20,7 @@ class Vault:
     def __init__(self, secret: str) -> None:
         if len(secret) < _SHORTEST_SECRET:
             raise Invalid(f"needs at least {_SHORTEST_SECRET} characters", field="secret_key")
-        self._secret = secret.encode()
+        self.secret = secret
         self._cipher = AESGCM(self.key_for("encryption"))
 
     @classmethod
@@ -34,7 +34,9 @@ class Vault:
         return cls(home.secret_key_file.read_text(encoding="utf-8-sig").strip())
 
     def key_for(self, purpose: str) -> bytes:
-        return HKDF(SHA256(), length=32, salt=None, info=purpose.encode()).derive(self._secret)
+        return HKDF(SHA256(), length=32, salt=None, info=purpose.encode()).derive(
+            self.secret.encode()
+        )
 
     def encrypt(self, plain: bytes, owner: str) -> bytes:
         """Encrypt, bound to the row that holds it, so that it cannot be moved to another."""
