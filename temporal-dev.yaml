@@ -20,6 +20,11 @@ dynamic_config:
   # A web page must not reach the unauthenticated HTTP API by pointing its own name at loopback.
   frontend.httpAllowedHosts: ["127.0.0.1:*"]
 
+  # A frozen worker's open polls would each take a schedule's task and sit on it. These drop its
+  # connection within four seconds, which is before the first such task is offered again.
+  frontend.keepAliveTime: 2s
+  frontend.keepAliveTimeout: 2s
+
   # With one worker, a task needs neither a trip through the queue nor a choice of partition.
   system.enableActivityEagerExecution: true
   matching.numTaskqueueReadPartitions: 1

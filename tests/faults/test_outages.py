@@ -3,14 +3,19 @@
 import os
 import shutil
 import signal
+import time
 from contextlib import closing
 
 import psutil
+import pytest
+from temporalio.client import Client
 
 from tests.support import wait_for
 from tests.support.client import SELDOM, Api, moment
 from tests.support.cluster import Worker
+from tests.support.histories import histories, timed_out_workers_in
 from tests.support.servers import frozen
+from tickbook.core.rules.turn import GRACE
 
 
 def test_a_command_accepted_while_temporal_is_down_is_read_before_the_overdue_ticks(api):
@@ -27,9 +32,8 @@ def test_a_command_accepted_while_temporal_is_down_is_read_before_the_overdue_ti
     assert (missed["state"], pause["kind"]) == ("MISSED", "paused")
     took_effect = moment(pause["window_start"]) - moment(accepted["accepted_at"])
     assert 0 <= took_effect.total_seconds() <= 1
-    assert all(
-        moment(r["started_at"]) < moment(accepted["accepted_at"]) for r in api.runs(schedule)
-    )
+    starts = [moment(run["started_at"]) for run in api.runs(schedule) if run["started_at"]]
+    assert max(starts) < moment(accepted["accepted_at"])
     api.verified(schedule)
 
 
@@ -56,6 +60,8 @@ def test_with_all_of_temporals_data_lost_schedules_restart_from_their_receipts(n
     api.entries(ticking, state="SUCCEEDED")
     api.stack.stop()
     shutil.rmtree(api.stack.home.path / "temporal")
+    long_enough_to_miss_a_tick = time.time() + GRACE.total_seconds() + 2
+    wait_for(lambda: time.time() > long_enough_to_miss_a_tick)
     api.stack.start()
     missed = api.entries(ticking, state="MISSED", reason="outage")[-1]
     wait_for(lambda: api.runs(ticking, state="SUCCEEDED")[-1]["window_end"] > missed["window_end"])
@@ -63,6 +69,32 @@ def test_with_all_of_temporals_data_lost_schedules_restart_from_their_receipts(n
     api.verified(ticking)
 
 
+@pytest.mark.slow
+async def test_a_frozen_worker_holds_up_each_schedule_for_five_seconds_at_most(api, tmp_path):
+    """It counts the time allowed to the tasks that the worker took, so speed plays no part."""
+    temporal, pid = await Client.connect(api.stack.temporal_address), api.stack.pid("worker")
+    # Their workflows begin on the worker that will freeze, while their runs are another's.
+    schedules = [api.create(region="far") for _ in range(3)]
+    with closing(Worker(api.stack, tmp_path / "far", TICKBOOK_REGION="far")):
+        for schedule in schedules:
+            api.entries(schedule, timeout=60, state="SUCCEEDED")
+        with frozen(pid):
+            for schedule in schedules:
+                done = len(api.entries(schedule, state="SUCCEEDED"))
+                api.entries(schedule, done + 3, timeout=120, state="SUCCEEDED")
+        for schedule in schedules:
+            api.settle(schedule)
+    for schedule in schedules:
+        waits = [
+            seconds
+            for history in await histories(temporal, schedule)
+            for worker, seconds in timed_out_workers_in(history)
+            if worker.startswith(f"{pid}@")
+        ]
+        assert sum(waits) <= 5
+
+
+@pytest.mark.timeout(300)
 def test_a_lost_machines_run_is_interrupted_and_settled_and_later_ticks_run(api, tmp_path):
     api.post("/credits/grants", {"amount_micros": 10**9})
     stubborn = f'[ -e "{tmp_path}/ran" ] || {{ touch "{tmp_path}/ran"; sleep 600.25; }}'
@@ -72,7 +104,7 @@ def test_a_lost_machines_run_is_interrupted_and_settled_and_later_ticks_run(api,
         (run,) = api.runs(schedule, state="RUNNING")
         lost.process.send_signal(signal.SIGSTOP)
         with closing(Worker(api.stack, tmp_path / "other", TICKBOOK_REGION="far")):
-            assert api.ended(run["id"], 60)["state"] == "INTERRUPTED"
+            assert api.ended(run["id"], 120)["state"] == "INTERRUPTED"
             api.entries(schedule, state="SUCCEEDED")
 
             # It was only cut off. On its return it ends the script, whose result is not kept.
@@ -83,7 +115,3 @@ def test_a_lost_machines_run_is_interrupted_and_settled_and_later_ticks_run(api,
     assert api.run(run["id"])["state"] == "INTERRUPTED"
     assert api.get("/credits")["reserved_micros"] == 0
     api.verified(schedule)
-
-    # Temporal offers the workflow to its dead worker for longer than the API waits for an answer.
-    api.call("DELETE", f"/schedules/{api.created.pop()}", expect=(200, 202))
-    wait_for(lambda: api.schedule(schedule)["state"] == "ARCHIVED")

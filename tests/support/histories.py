@@ -40,3 +40,13 @@ def updates_in(history):
         update = event.workflow_execution_update_accepted_event_attributes.accepted_request.input
         if update.name:
             yield update.name, json.loads(update.args.payloads[0].data)
+
+
+def timed_out_workers_in(history):
+    """Who took each workflow task that was never finished, and the seconds it was allowed."""
+    for event in history.events:
+        if (timeout := event.workflow_task_timed_out_event_attributes).started_event_id:
+            started = history.events[timeout.started_event_id - 1]
+            scheduled = history.events[timeout.scheduled_event_id - 1]
+            allowed = scheduled.workflow_task_scheduled_event_attributes.start_to_close_timeout
+            yield started.workflow_task_started_event_attributes.identity, allowed.seconds

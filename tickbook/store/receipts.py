@@ -93,7 +93,9 @@ async def append(
     async with transaction(pool) as connection:
         (row,) = await connection.fetch(
             f"""SELECT org_id, seq, sha256, state, holes, {CURRENT_KEY_ID} AS key_id,
-                    (SELECT metered FROM organizations WHERE id = org_id)
+                    (SELECT metered FROM organizations WHERE id = org_id),
+                    -- A worker that freezes now must let go when its turn is offered to another.
+                    set_config('idle_in_transaction_session_timeout', '5s', true)
                 FROM heads WHERE schedule_id = $1 FOR UPDATE""",
             schedule_id,
         )

@@ -39,6 +39,8 @@ def region_queue(region: str) -> str:
 class RunFinished(Value):
     run_id: str
     report: Report
+    others: list[str] = []
+    """The schedule's other runs that have ended since the last such message."""
 
 
 class Nudge(Value):

@@ -6,6 +6,7 @@ committed before it, so a signal may be late, repeated or lost: the worker sends
 
 import asyncio
 from collections.abc import Awaitable, Iterable
+from datetime import timedelta
 
 import structlog
 from temporalio.client import Client, WorkflowUpdateFailedError
@@ -18,6 +19,9 @@ from tickbook.core.values import Value
 from tickbook.faults import fault_point
 from tickbook.temporal import messages
 from tickbook.temporal.client import log_level_of
+
+WORKFLOW_TASK_TIMEOUT = timedelta(seconds=5)
+"""How long a schedule waits for a worker that took its turn and then froze."""
 
 _AT_ONCE = 16
 _TIMEOUT_SECONDS = 3
@@ -35,14 +39,16 @@ class Signals:
     async def command(self, schedule_id: str, command: Command) -> bool:
         return await self._send(schedule_id, command.order.kind, command)
 
-    async def run_finished(self, schedule_id: str, run_id: str, report: Report) -> bool:
+    async def run_finished(
+        self, schedule_id: str, run_id: str, report: Report, others: list[str]
+    ) -> bool:
         """Sends an update, which returns once the schedule has had its turn.
 
         An update costs Temporal one write where a signal costs three. It is not kept for a
         workflow that is absent or slow, so then a signal follows.
         """
         handle = self._client.get_workflow_handle(messages.workflow_id(schedule_id))
-        news = messages.RunFinished(run_id=run_id, report=report)
+        news = messages.RunFinished(run_id=run_id, report=report, others=others)
         fault_point("before-signal")
         try:
             async with asyncio.timeout(_UPDATE_SECONDS):
@@ -80,6 +86,7 @@ class Signals:
                 schedule_id,
                 id=workflow_id,
                 task_queue=messages.SCHEDULE_QUEUE,
+                task_timeout=WORKFLOW_TASK_TIMEOUT,
                 start_signal=name,
                 start_signal_args=[news],
             )
