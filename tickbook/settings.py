@@ -1,10 +1,20 @@
 """The operator's settings: `TICKBOOK_*` variables over `tickbook.toml` in the home folder."""
 
 import json
+import os
 import tomllib
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from tickbook.core.errors import Invalid
@@ -15,6 +25,16 @@ DEFAULT_RUNTIME = "default"
 REGION_PATTERN = r"^[a-z0-9][a-z0-9-]{0,62}$"
 
 
+def _absolute(path: Path) -> Path:
+    expanded = Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
+    if not expanded.is_absolute():
+        raise ValueError("a path must begin with / or ~/")
+    return expanded
+
+
+SandboxPath = Annotated[Path, AfterValidator(_absolute)]
+
+
 class Runtime(BaseModel):
     """A profile that a schedule picks by name."""
 
@@ -23,6 +43,9 @@ class Runtime(BaseModel):
     launcher: list[str] = []
     """The words before the script's path. With none, the file's ending decides."""
     env: dict[str, str] = {}
+    readable: list[SandboxPath] = []
+    writable: list[SandboxPath] = []
+    """Files and folders that the sandbox opens to this runtime's scripts."""
     memory_mib: Annotated[int, Field(gt=0)] | None = None
     price_micros_per_second: Annotated[int, Field(ge=0, le=10**9)] = 10
 
@@ -49,7 +72,7 @@ class Settings(BaseSettings):
     region: Annotated[str, Field(pattern=REGION_PATTERN)] = HOME_REGION
     max_running: Annotated[int, Field(ge=1)] = 32
     runtimes: dict[str, Runtime] = Field(default={}, validate_default=True)
-    sandbox: Literal["auto", "required", "off"] = "auto"
+    sandbox: Literal["auto", "required", "optional", "off"] = "auto"
 
     s3_endpoint: str | None = None
     s3_region: str | None = None

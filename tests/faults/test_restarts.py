@@ -71,12 +71,11 @@ async def test_the_next_worker_takes_a_held_run_on_without_its_workflow(api, how
     assert "nudge" not in dict(signals_in(history))
 
 
-@pytest.mark.parametrize("victim", ["keeper", "sandbox"])
-def test_a_sandbox_that_is_lost_ahead_of_its_tick_is_made_again(api, tmp_path, victim):
+def test_a_keeper_that_is_lost_ahead_of_a_tick_is_started_again(api, tmp_path):
     schedule = api.create_held(5, f'echo $$ >> "{tmp_path}/launches"')
     run = wait_for(lambda: api.events(schedule)[-1].get("run"))["id"]
-    sandbox, *_ = wait_for(lambda: processes_with(api, run))
-    (sandbox if victim == "sandbox" else processes_with(api, "keeper.daemon")[0]).kill()
+    wait_for((api.stack.home.runner / "runs" / run / "plan.json").exists)
+    processes_with(api, "keeper.daemon")[0].kill()
     assert (api.entries(schedule, state="SUCCEEDED")[0]["attempts"], launches(tmp_path)) == (
         [run],
         1,

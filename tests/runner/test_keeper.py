@@ -7,16 +7,17 @@ import sys
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import psutil
 import pytest
 
+from tests.support.waiting import wait_for
 from tickbook.core import limits
 from tickbook.core.errors import TickbookError
 from tickbook.executors.local.keeper import Keeper, Launch, client, end_keeper, tree
-from tickbook.executors.local.sandbox import Sandbox
-from tickbook.stack.tools import bubblewrap
+from tickbook.executors.local.sandbox.policy import Sandbox
+from tickbook.store import runners
 
 pytestmark = pytest.mark.timeout(60)
 
@@ -32,16 +33,23 @@ class Scene:
         self.work.mkdir()
         self.folder.mkdir()
         self.env = {"PATH": os.defpath, "SCENE": uuid.uuid4().hex}
-        self.sandbox = []
+        self.access = None
         if sandboxed:
-            sandbox = Sandbox.probe(bubblewrap(), hidden=[self.folder], read_only=[])
-            self.sandbox = sandbox.command(writable=[self.work], readable=[])
+            # Ubuntu 24.04's Landlock, which lets through the most.
+            sandbox = Sandbox(self.folder, abi=4, mounts=False)
+            self.access = sandbox.access(writable=[self.work], readable=[])
 
     async def attach(self):
         self.keeper = await Keeper.attach(self.folder)
 
     def launch(self, script, **changes):
-        launch = Launch(["sh", "-c", script], self.env, str(self.work), self.sandbox, 30)
+        launch = Launch(
+            argv=["sh", "-c", script],
+            env=self.env,
+            cwd=str(self.work),
+            timeout_seconds=30,
+            access=self.access,
+        )
         return replace(launch, **{"grace_seconds": 0.2, **changes})
 
     def start(self, script="", name="run", **changes):
@@ -92,7 +100,7 @@ async def scene(request, tmp_path):
 
 async def test_a_command_waits_for_its_release_and_reports_its_log_and_exit_code(scene):
     process = scene.keeper.stage("run", scene.launch("echo out; echo err >/dev/stderr; exit 3"))
-    await until(scene.alive)
+    await scene.start("true", name="later").ending()
     released_at = time.time()
     process.release()
     process.release()
@@ -127,7 +135,6 @@ async def test_a_command_inherits_no_input_descriptor_signal_or_limit(scene):
         ({"argv": ["/etc/passwd"]}, "Permission denied"),
         ({"argv": ["echo", "nul\0"]}, "null byte"),
         ({"cwd": "/no/such/folder"}, "/no/such/folder"),
-        ({"sandbox": ["/no/such/bwrap"]}, "/no/such/bwrap"),
     ],
 )
 async def test_a_command_that_cannot_start_says_why(scene, changes, cause):
@@ -142,11 +149,99 @@ async def test_a_script_that_exits_127_or_signals_its_group_did_start(scene):
 
 
 async def test_nothing_outlives_a_command_that_exits(scene):
-    process = scene.start(f"{STRAYS} until [ -e go ]; do sleep 0.02; done")
+    script = f"{STRAYS} until [ -e go ]; do sleep 0.02; done"
+    process = scene.start(script, linger_seconds=0.2)
     await anext(process.output())
     (scene.work / "go").touch()
-    assert (await process.ending()).exit_code == 0
-    await until(lambda: not scene.alive())
+    ending = await process.ending()
+    assert (ending.exit_code, ending.stopped_for) == (0, "left_running")
+    assert "sleep" in ending.detail
+    assert not scene.alive()
+
+
+async def test_processes_that_hold_the_output_get_to_finish(scene):
+    script = "seq 1 200000 | tee >(sleep 0.4; sort -T . -rn > sorted) >/dev/null"
+    ending = await scene.start(argv=["bash", "-c", script]).ending()
+    assert (ending.exit_code, ending.stopped_for) == (0, None)
+    assert len((scene.work / "sorted").read_text().split()) == 200000
+
+
+async def test_a_log_that_goes_through_tee_is_whole(scene):
+    argv = ["bash", "-c", "exec > >(tee -a copy.log) 2>&1; echo reason; exit 3"]
+    processes = [scene.start(argv=argv, name=str(n), grace_seconds=20) for n in range(20)]
+    assert [await log_of(process) for process in processes] == ["reason\n"] * 20
+
+
+async def test_a_process_that_let_go_of_the_output_is_ended_and_named_in_its_own_run(scene):
+    daemon = "(setsid sh -c 'echo $$ > {0}; exec sleep 300' >/dev/null 2>&1 &); "
+    started = daemon + 'until [ "$(cat /proc/$(cat {0})/comm)" = sleep ]; do :; done 2>/dev/null; '
+    other = scene.start(started.format("other") + "echo up; sleep 300", name="other")
+    await anext(other.output())
+    process = scene.start(started.format("mine") + "printf done")
+    assert await log_of(process) == "done\n[tickbook: ended what the script left running: sleep]\n"
+    assert (await process.ending()).stopped_for is None
+    pids = [int((scene.work / name).read_text()) for name in ("mine", "other")]
+    assert [psutil.pid_exists(pid) for pid in pids] == [False, True]
+
+
+async def test_a_signal_that_ends_a_script_is_named(scene):
+    killed = await scene.start("kill -9 $$", name="killed").ending()
+    exited = await scene.start("exit 137", name="exited").ending()
+    assert (killed.exit_code, killed.detail) == (137, "killed by SIGKILL")
+    assert (exited.exit_code, exited.detail) == (137, "")
+
+
+async def test_nine_thousand_arguments_are_passed(scene):
+    assert await log_of(scene.start(argv=["sh", "-c", "echo $#", "sh", *"x" * 9000])) == "9000\n"
+
+
+async def test_a_script_cannot_give_its_keeper_orders(scene):
+    code = """
+import socket
+keeper = socket.socket(socket.AF_UNIX)
+keeper.connect("keeper-2.sock")
+try:
+    keeper.sendall(b'["attach",2]\\n')
+    print(keeper.recv(100))
+except ConnectionError:
+    print(b"")
+"""
+    process = scene.start(argv=[sys.executable, "-c", code], cwd=str(scene.folder))
+    assert await log_of(process) == "b''\n"
+
+
+@pytest.fixture
+def short_lease(monkeypatch):
+    monkeypatch.setattr(client, "LEASE_SECONDS", 0.5)
+    monkeypatch.setattr(client, "_RENEW_SECONDS", 0.05)
+
+
+@pytest.mark.parametrize("worker", ["gone", "frozen"])
+async def test_scripts_end_when_their_worker_falls_silent(scene, worker, request):
+    process = scene.start(f"{STRAYS} wait")
+    await anext(process.output())
+    request.getfixturevalue("short_lease")
+    await scene.keeper.detach()
+    await scene.attach()
+    if worker == "gone":
+        await scene.keeper.detach()
+    wait_for(lambda: not scene.alive())  # This blocks the event loop, as a freeze does.
+    if worker == "gone":
+        await scene.attach()
+    assert (await scene.keeper.processes["run"].ending()).stopped_for.startswith("worker_lost")
+
+
+async def test_scripts_outlive_the_lease_while_their_worker_renews_it(scene, monkeypatch):
+    monkeypatch.setattr(client, "LEASE_SECONDS", 1.5)
+    monkeypatch.setattr(client, "_RENEW_SECONDS", 0.05)
+    await scene.keeper.detach()
+    await scene.attach()
+    assert (await scene.start("sleep 2").ending()).stopped_for is None
+
+
+def test_a_silent_workers_scripts_are_dead_before_they_can_be_written_off():
+    dead_after = runners.HEARTBEAT_SECONDS + client.LEASE_SECONDS + Launch.grace_seconds
+    assert dead_after < runners.LOST_AFTER.total_seconds()
 
 
 async def test_a_stop_lets_every_descendant_tidy_up(scene):
@@ -161,7 +256,6 @@ async def test_a_stop_lets_every_descendant_tidy_up(scene):
 
 async def test_a_stopped_command_that_was_not_released_never_runs(scene):
     process = scene.keeper.stage("run", scene.launch("touch ran"))
-    await until(scene.alive)
     process.stop("withdrawn")
     process.release()
     ending = await process.ending()
@@ -242,8 +336,8 @@ from tickbook.executors.local.keeper import Keeper, Launch
 async def main():
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     keeper = await Keeper.attach(pathlib.Path({str(scene.folder)!r}))
-    keeper.stage("staged", Launch(**{vars(scene.launch("touch ran"))}))
-    process = keeper.stage("released", Launch(**{vars(released)}))
+    keeper.stage("staged", Launch.decode({asdict(scene.launch("touch ran"))}))
+    process = keeper.stage("released", Launch.decode({asdict(released)}))
     process.release()
     await anext(process.output())
     os.kill(os.getpid(), signal.SIGKILL)
@@ -297,29 +391,18 @@ async def test_a_second_worker_is_refused(scene):
         await Keeper.attach(scene.folder)
 
 
-async def test_a_worker_of_another_version_is_refused_and_harms_nothing(scene, monkeypatch):
-    await scene.start("echo kept").ending()
-    await scene.keeper.detach()
-    with monkeypatch.context() as patch, pytest.raises(TickbookError, match="another version"):
-        patch.setattr(client, "VERSION", 0)
-        await scene.attach()
-    await scene.attach()
-    assert await log_of(scene.keeper.processes["run"]) == "kept\n"
-
-
 def test_ending_a_keeper_that_never_was_leaves_no_trace(tmp_path):
     end_keeper(tmp_path / "absent")
     assert list(tmp_path.iterdir()) == []
 
 
-async def test_orphans_are_found_by_session_where_the_system_lists_no_children(monkeypatch):
-    monkeypatch.setattr(tree, "CHEAP_TO_WALK", False)
+async def test_orphans_are_found_by_session_where_the_system_lists_no_children():
     leader = await asyncio.create_subprocess_shell(
         "(sleep 300 >/dev/null & echo $!); read line", stdin=-1, stdout=-1, start_new_session=True
     )
     orphan = int(await leader.stdout.readline())
     try:
-        await until(lambda: tree.descendants(leader.pid) == [orphan])
+        await until(lambda: set(tree.search(leader.pid)) == {leader.pid, orphan})
     finally:
         os.killpg(leader.pid, signal.SIGKILL)
         await leader.wait()

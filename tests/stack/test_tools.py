@@ -6,7 +6,7 @@ import pytest
 from tickbook.core.errors import TickbookError
 from tickbook.stack import tools
 
-SMALL_TOOL = tools.BUBBLEWRAP
+SMALL_TOOL = tools.Tool("make", "4.4.1")
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def empty_cache(tmp_path, monkeypatch):
 @pytest.mark.usefixtures("empty_cache")
 def test_two_installs_at_once_replace_an_interrupted_one_once():
     (SMALL_TOOL.prefix / "bin").mkdir(parents=True)
-    (SMALL_TOOL.prefix / "bin" / "bwrap").write_text("cut short")
+    (SMALL_TOOL.prefix / "bin" / "make").write_text("cut short")
 
     installs = [
         subprocess.Popen(SMALL_TOOL.install_command, stderr=subprocess.PIPE, text=True)
@@ -25,13 +25,16 @@ def test_two_installs_at_once_replace_an_interrupted_one_once():
     ]
 
     assert "".join(install.communicate()[1] for install in installs).count("Installing") == 1
-    assert SMALL_TOOL.version in subprocess.check_output([tools.bubblewrap(), "--version"]).decode()
+    assert (
+        SMALL_TOOL.version
+        in subprocess.check_output([SMALL_TOOL.program("make"), "--version"]).decode()
+    )
 
 
 @pytest.mark.usefixtures("empty_cache")
 def test_a_failed_install_names_the_package():
-    with pytest.raises(TickbookError, match=r"could not install bubblewrap 0\.0\.0"):
-        tools.Tool("bubblewrap", "0.0.0").program("bwrap")
+    with pytest.raises(TickbookError, match=r"could not install make 0\.0\.0"):
+        tools.Tool("make", "0.0.0").program("make")
 
 
 def test_the_supervisor_loads_no_heavy_library():

@@ -43,7 +43,6 @@ def has_jdk():
 def install_missing(jdk_link):
     tools.program("temporal")
     tools.program("postgres")
-    tools.bubblewrap()
     if not chromium():
         print("Installing Chromium", file=sys.stderr)
         install_chromium()

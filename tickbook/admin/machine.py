@@ -5,10 +5,9 @@ import shutil
 
 from tickbook.admin.findings import Finding, fault, ok, warning
 from tickbook.core.limits import MIB
-from tickbook.executors.local.sandbox import Sandbox
+from tickbook.executors.local.sandbox.policy import NoSandbox, Sandbox, is_required
 from tickbook.home import Home
 from tickbook.settings import Settings
-from tickbook.stack import tools
 
 _LOW_DISK_BYTES, _FULL_DISK_BYTES = 2048 * MIB, 200 * MIB
 
@@ -37,13 +36,11 @@ def check_file_modes(home: Home) -> Finding:
 def check_sandbox(home: Home, settings: Settings) -> Finding:
     exposed = "scripts have the service's own rights"
     if settings.sandbox == "off":
-        return warning("sandbox", f"switched off, so {exposed}", "set sandbox to auto or required")
-    level = fault if settings.sandbox == "required" else warning
-    if not tools.BUBBLEWRAP.marker.exists():
-        remedy = "on Linux, start a worker once while conda-forge can be reached"
-        return warning("sandbox", "bubblewrap is not installed here", remedy)
-    hidden = [home.path] if home.path.exists() else []
-    if Sandbox.probe(tools.bubblewrap(), hidden=hidden, read_only=[]):
-        return ok("sandbox", "bubblewrap hides the home from scripts")
-    remedy = "allow this user to create user namespaces, or run only scripts that you trust"
-    return level("sandbox", f"bubblewrap cannot run here, so {exposed}", remedy)
+        return warning("sandbox", f"switched off, so {exposed}", "set sandbox to auto")
+    try:
+        return ok("sandbox", f"Landlock ABI {Sandbox(home.path).abi} confines scripts")
+    except NoSandbox as cause:
+        if is_required(settings):
+            remedy = "use a kernel with Landlock, or set sandbox to off if you trust every admin"
+            return fault("sandbox", f"no worker can start here: {cause}", remedy)
+        return warning("sandbox", f"{exposed}: {cause}", "run only scripts that you trust")

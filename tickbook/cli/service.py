@@ -10,7 +10,11 @@ from cyclopts.validators import Number
 
 Port = Annotated[int | None, Parameter(validator=Number(gte=0, lte=65535))]
 
-_DEMO_SETTINGS = {"TICKBOOK_MIN_INTERVAL": "1", "TICKBOOK_LOG_LEVEL": "warning"}
+_DEMO_SETTINGS = {
+    "TICKBOOK_MIN_INTERVAL": "1",
+    "TICKBOOK_LOG_LEVEL": "warning",
+    "TICKBOOK_SANDBOX": "optional",
+}
 
 
 def up(*, demo: bool = False, port: Port = None) -> None:

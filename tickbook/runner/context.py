@@ -6,7 +6,7 @@ from pathlib import Path
 from tickbook.core.runs import Report, Start
 from tickbook.executors.local.environments import Environments
 from tickbook.executors.local.keeper import Keeper
-from tickbook.executors.local.sandbox import Sandbox
+from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.executors.local.sweeper import Sweeper
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.batcher import Batcher

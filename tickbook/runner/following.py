@@ -99,15 +99,15 @@ class RunMonitor:
             case None if ending.exit_code == 0:
                 return "SUCCEEDED", None
             case None:
-                return "FAILED", f"exit code {ending.exit_code}"
+                return "FAILED", ending.detail or f"exit code {ending.exit_code}"
             case "timeout" if allowance.budget_binds:
                 return "TIMED_OUT", f"budget: its cost reached {allowance.budget_micros} micros"
             case "timeout":
                 return "TIMED_OUT", f"timeout: it ran for {allowance.timeout_seconds} s"
             case "memory":
                 return "FAILED", "memory: it passed its runtime's limit"
-            case "launch_failed":
-                return "FAILED", as_reason(f"launch_failed: {ending.detail}")
+            case "launch_failed" | "left_running":
+                return "FAILED", as_reason(f"{ending.stopped_for}: {ending.detail}")
             case "keeper_lost":
                 return "INTERRUPTED", f"keeper_lost: {ending.detail}"
             case why:

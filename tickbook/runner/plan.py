@@ -19,7 +19,7 @@ from tickbook.executors.local.environments import Environment, Environments
 from tickbook.executors.local.folders import Box, RunFolder, make_folder
 from tickbook.executors.local.inherited import inherited_environment
 from tickbook.executors.local.keeper import Launch
-from tickbook.executors.local.sandbox import Sandbox
+from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.runner import handler_host, launchers
 from tickbook.runner.failure import StartFailure
 from tickbook.runner.materials import Materials
@@ -66,6 +66,7 @@ class Planner:
         self.sandbox = sandbox
         self.environments = environments
         self.inherited = inherited_environment()
+        self.lacks_tmp = sandbox is not None and not sandbox.allows_new_files_in("/tmp")
 
     def runtime(self, materials: Materials) -> Runtime:
         name = materials.recipe.runtime
@@ -184,11 +185,14 @@ class _Layout:
     def _launch(self, box: Box, argv: list[str], environment: Environment | None) -> Launch:
         sandbox, memory_mib = self.planner.sandbox, self.runtime.memory_mib
         readable = environment.readable if environment else []
+        access = None
+        if sandbox:
+            access = sandbox.access(writable=[box.path], readable=readable, runtime=self.runtime)
         return Launch(
             argv=argv,
             env=self._variables(box, environment.prefix if environment else None),
             cwd=str(box.work),
-            sandbox=sandbox.command(writable=[box.path], readable=readable) if sandbox else [],
+            access=access,
             timeout_seconds=self.planner.allowance(self.run, self.materials).seconds,
             memory_bytes=memory_mib and memory_mib * MIB,
             secrets=self.materials.secrets.words(),
@@ -198,6 +202,8 @@ class _Layout:
         variables = {"PATH": os.defpath} | self.planner.inherited | self.runtime.env
         if environment:
             variables["PATH"] = f"{environment / 'bin'}{os.pathsep}{variables['PATH']}"
+        if self.planner.lacks_tmp:
+            variables.setdefault("TMPDIR", str(box.path))
         if window := self.run.window:
             variables |= {"WBC_WINDOW_START": iso(window.start), "WBC_WINDOW_END": iso(window.end)}
         return {

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import sys
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -10,13 +9,12 @@ from pathlib import Path
 
 import structlog
 
-from tickbook.core.errors import Invalid
 from tickbook.core.facts import Closing
 from tickbook.core.runs import Attempt, never_started
 from tickbook.executors.local.disk import guard_disk
 from tickbook.executors.local.folders import make_folder
 from tickbook.executors.local.keeper import Keeper
-from tickbook.executors.local.sandbox import Sandbox
+from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.home import write_private
 from tickbook.runner.context import Context
 from tickbook.runner.execution import SLOW_FETCH_SECONDS, Execution
@@ -24,7 +22,6 @@ from tickbook.runner.failure import reason_for
 from tickbook.runner.following import CANCELLED, SHUT_DOWN, WRITTEN_OFF
 from tickbook.runner.materials import Materials, gather
 from tickbook.service import Service
-from tickbook.stack.tools import bubblewrap
 from tickbook.store import claims, runners
 from tickbook.store.database import UNAVAILABLE, persistently
 from tickbook.store.ids import new_id
@@ -55,7 +52,7 @@ class Runner:
     async def start(cls, service: Service, signals: Signals) -> "Runner":
         folder = service.home.runner
         keeper = await Keeper.attach(folder)
-        sandbox = await asyncio.to_thread(_find_sandbox, service)
+        sandbox = await asyncio.to_thread(Sandbox.for_worker, service.home, service.settings)
         id_file = folder / "id"
         if not (id_file.exists() and id_file.read_text()):
             write_private(id_file, new_id("runner"))
@@ -222,16 +219,3 @@ class Runner:
     def _track(self, execution: Execution) -> None:
         self._executions[execution.run_id] = execution
         execution.task.add_done_callback(lambda _: self._executions.pop(execution.run_id))
-
-
-def _find_sandbox(service: Service) -> Sandbox | None:
-    wanted = service.settings.sandbox
-    if wanted == "off":
-        return None
-    installation = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
-    sandbox = Sandbox.probe(bubblewrap(), hidden=[service.home.path], read_only=installation)
-    if sandbox is None and wanted == "required":
-        raise Invalid("bubblewrap cannot run on this machine", field="sandbox")
-    if sandbox is None:
-        log.warning("bubblewrap cannot run here, so scripts have the service's own rights")
-    return sandbox

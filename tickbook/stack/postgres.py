@@ -41,6 +41,8 @@ SETTINGS = {
     "log_timezone": "UTC",
     "log_checkpoints": "off",
     "jit": "off",
+    # The usual place, /dev/shm, is open to scripts.
+    "dynamic_shared_memory_type": "mmap",
     # These two spare four idle processes.
     "io_method": "sync",
     "max_logical_replication_workers": 0,

@@ -48,19 +48,8 @@ class Tool:
 
 TEMPORAL = Tool("temporalio-cli", "1.7.0")
 POSTGRES = Tool("postgresql", "18.6")
-BUBBLEWRAP = Tool("bubblewrap", "0.11.1")
 
 
 def program(name: str) -> Path:
     """The path of `temporal` or of one of PostgreSQL's programs, installed if need be."""
     return (TEMPORAL if name == "temporal" else POSTGRES).program(name)
-
-
-def bubblewrap() -> Path | None:
-    """The path of `bwrap`, installed if need be. None off Linux, or if it cannot be installed."""
-    if sys.platform != "linux":
-        return None
-    try:
-        return BUBBLEWRAP.program("bwrap")
-    except TickbookError:
-        return None

@@ -18,7 +18,7 @@ from uv import find_uv_bin
 
 from tickbook.executors.local.folders import make_folder, remove_tree, remove_unused
 from tickbook.executors.local.inherited import inherited_environment
-from tickbook.executors.local.sandbox import Sandbox
+from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.runner.failure import StartFailure
 from tickbook.sources.header import Header
 from tickbook.stack.tools import Tool

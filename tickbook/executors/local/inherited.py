@@ -1,6 +1,7 @@
 """The part of the service's own environment that a script may see."""
 
 import os
+import pwd
 import re
 
 _INHERITED = re.compile(
@@ -11,4 +12,13 @@ _INHERITED = re.compile(
 
 
 def inherited_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    """It also names the user, as cron does."""
+    inherited = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    return inherited | dict.fromkeys(("LOGNAME", "USER"), _user_name())
+
+
+def _user_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # A container may run as a number that has no account.
+        return str(os.geteuid())

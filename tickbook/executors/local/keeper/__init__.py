@@ -1,7 +1,8 @@
 """The keeper: a small daemon that is the parent of a worker's scripts, so that they outlive it.
 
-It enforces timeouts and memory limits by itself, and holds logs and results in memory until a
-worker has collected them. The worker's side is `client` and `lifecycle`; the rest is the daemon.
+It starts them in their sandbox, enforces timeouts and memory limits, and holds logs and results
+in memory until a worker has collected them. The worker's side is `client` and `lifecycle`, and the
+rest is the daemon.
 """
 
 from typing import TYPE_CHECKING

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import socket
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
@@ -12,6 +13,7 @@ from pathlib import Path
 from tickbook.core.errors import Conflict, TickbookError
 from tickbook.executors.local.keeper import lifecycle
 from tickbook.executors.local.keeper.protocol import (
+    OLDER_VERSIONS,
     VERSION,
     Decoder,
     Ending,
@@ -20,15 +22,20 @@ from tickbook.executors.local.keeper.protocol import (
     encode,
 )
 
+LEASE_SECONDS = 30
+"""How long scripts outlive their worker's last word. With a heartbeat's interval and the grace
+after SIGTERM, this must stay below the time after which other workers write its runs off."""
+
+_RENEW_SECONDS = 1
 _READ_BYTES = 256 * 1024
 
 
 class Process:
     """One command in the keeper's care."""
 
-    def __init__(self, keeper: "Keeper", key: str, name: str, released_at: float | None) -> None:
+    def __init__(self, session: "_Session", key: str, name: str, released_at: float | None) -> None:
         self.name = name
-        self._keeper = keeper
+        self._session = session
         self._key = key
         self._released_at = released_at
         self._ending: Ending | None = None
@@ -75,14 +82,12 @@ class Process:
     def forget(self) -> None:
         """Drop it, killing it if it is alive. The name may be staged again at once."""
         self._tell("forget")
-        self._keeper._held.pop(self._key, None)
-        if self._keeper.processes.get(self.name) is self:
-            del self._keeper.processes[self.name]
+        self._session.drop(self)
         self._abandon("forgotten", "")
 
     def _tell(self, verb: str, *details: object) -> None:
-        if self._key in self._keeper._held:
-            self._keeper._send(encode(verb, self._key, *details))
+        if self._key in self._session.held:
+            self._session.send(encode(verb, self._key, *details))
 
     def _hear(self, message: Message) -> None:
         match message:
@@ -94,7 +99,7 @@ class Process:
         self._news.set()
 
     def _abandon(self, why: str, detail: str) -> None:
-        """Nothing more will be heard of it. If it was released, it must be taken to have run."""
+        """Record that the keeper will say no more. A released command counts as having run."""
         self._ending = self._ending or Ending(None, self._released_at, time.time(), why, detail)
         self._log_size = 0
         self._news.set()
@@ -115,11 +120,8 @@ class Keeper:
         self.processes: dict[str, Process] = {}
         self._folder = folder
         self._lock = lock
-        self._held: dict[str, Process] = {}
-        """By id: the processes that the present daemon knows."""
-        self._outbox: list[bytes] = []
-        self._writer: asyncio.StreamWriter | None = None
-        self._session: asyncio.Task[None] | None = None
+        self._session = _Session(self.processes, folder, VERSION)
+        self._older: list[_Session] = []
 
     @classmethod
     async def attach(cls, folder: Path) -> "Keeper":
@@ -129,62 +131,96 @@ class Keeper:
         if lock is None:
             raise Conflict(f"another worker is using {folder}; give each worker its own home")
         keeper = cls(folder, lock)
-        try:
-            reader = await keeper._connect()
-        except BaseException:
-            lock.close()
-            raise
-        keeper._session = asyncio.create_task(keeper._listen(reader))
+        keeper._older = [_Session(keeper.processes, folder, each) for each in OLDER_VERSIONS]
+        for session in (keeper._session, *keeper._older):
+            await session.opened.wait()
+            if session.failure:
+                await keeper.detach()
+                raise session.failure
         return keeper
 
     def stage(self, name: str, launch: Launch) -> Process:
-        """Start the sandbox ahead, and hold the command at a gate until it is released."""
+        """Hand the keeper a command, which it starts once it is released."""
         if self._lock.closed:
             raise RuntimeError("the keeper is detached")
         if name in self.processes:
             raise Conflict(f"{name} is already staged")
+        if self._session.is_over:
+            self._session = _Session(self.processes, self._folder, VERSION)
         key = uuid.uuid4().hex
-        self._send(encode("stage", key, name, vars(launch)))
-        self._session = self._session or asyncio.create_task(self._restart())
-        return self._hold(key, name, None)
+        self._session.send(encode("stage", key, name, launch))
+        return self._session.hold(key, name, None)
 
     async def detach(self) -> None:
         """Let go. Released scripts go on, for the next worker to adopt; the others never run."""
         with closing(self._lock):
-            if self._session and not self._writer:
-                await self._until_restarted()
-            self._flush()
-            writer, session = self._writer, self._session
-            self._held.clear()
-            if writer and session:
-                # The daemon hangs up in turn, once it has read all that was sent.
-                with suppress(OSError):
-                    writer.write_eof()
-                await asyncio.wait([session], timeout=lifecycle.TIMEOUT_SECONDS)
-                session.cancel()
+            await asyncio.gather(*(each.close() for each in (self._session, *self._older)))
 
-    async def _until_restarted(self) -> None:
-        while self._session and not self._writer:
-            await asyncio.sleep(0.01)
 
-    def _hold(self, key: str, name: str, released_at: float | None) -> Process:
-        process = self.processes[name] = self._held[key] = Process(self, key, name, released_at)
+class _Session:
+    """One connection to one daemon. A daemon of an older version is only followed to its end."""
+
+    def __init__(self, processes: dict[str, Process], folder: Path, version: int) -> None:
+        self.held: dict[str, Process] = {}
+        """By id, the processes that this daemon knows."""
+        self.opened = asyncio.Event()
+        self.failure: Exception | None = None
+        self.is_over = False
+        self._processes = processes
+        self._folder = folder
+        self._version = version
+        self._outbox: list[bytes] = []
+        self._writer: asyncio.StreamWriter | None = None
+        self._task = asyncio.create_task(self._run())
+
+    def hold(self, key: str, name: str, released_at: float | None) -> Process:
+        process = self._processes[name] = self.held[key] = Process(self, key, name, released_at)
         return process
 
-    def _send(self, line: bytes) -> None:
+    def drop(self, process: Process) -> None:
+        self.held.pop(process._key, None)
+        if self._processes.get(process.name) is process:
+            del self._processes[process.name]
+        self._let_an_idle_older_daemon_go()
+
+    def send(self, line: bytes) -> None:
         if not self._outbox:
             asyncio.get_running_loop().call_soon(self._flush)
         self._outbox.append(line)
 
-    def _flush(self) -> None:
-        if self._outbox and self._writer and not self._writer.is_closing():
-            self._writer.write(b"".join(self._outbox))
-            self._outbox.clear()
+    async def close(self) -> None:
+        await self.opened.wait()
+        self.held.clear()
+        self._hang_up()
+        await asyncio.wait([self._task], timeout=lifecycle.TIMEOUT_SECONDS)
+        self._task.cancel()
 
-    async def _connect(self) -> asyncio.StreamReader:
+    async def _run(self) -> None:
+        try:
+            reader = await self._connect()
+        except (OSError, TickbookError) as error:
+            self.failure = error
+            for process in self.held.values():
+                process._released_at = None
+            self._lose_all("launch_failed", str(error))
+            return
+        finally:
+            self.opened.set()
+        if reader:
+            await self._listen(reader)
+        self._lose_all("keeper_lost", "the process that kept the script was ended")
+
+    async def _connect(self) -> asyncio.StreamReader | None:
+        """Returns None if there is no daemon of an older version."""
         # An idle daemon may exit just as it is dialled.
         for _ in range(3):
-            connection = await asyncio.to_thread(lifecycle.connect, self._folder)
+            connection: socket.socket | None
+            if self._version == VERSION:
+                connection = await asyncio.to_thread(lifecycle.connect, self._folder)
+            else:
+                connection = await asyncio.to_thread(lifecycle.dial, self._folder, self._version)
+            if connection is None:
+                return None
             reader, writer = await asyncio.open_unix_connection(sock=connection, limit=2**24)
             try:
                 with suppress(OSError, asyncio.IncompleteReadError):
@@ -196,28 +232,15 @@ class Keeper:
         raise lifecycle.no_answer(self._folder)
 
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        writer.write(encode("attach", VERSION))
+        writer.write(encode("attach", self._version))
         line = await asyncio.wait_for(reader.readuntil(), lifecycle.TIMEOUT_SECONDS)
-        [[_, version, adopted]] = Decoder().feed(line)
-        if version != VERSION:
-            raise TickbookError(
-                f"scripts in {self._folder} were started by another version of Tickbook; "
-                "run that version's worker until they have ended"
-            )
+        [[_, _, adopted]] = Decoder().feed(line)
         for key, name, released_at in adopted:
-            self._hold(key, name, released_at)
+            self.hold(key, name, released_at)
         self._writer = writer
+        self._renew_lease()
         self._flush()
-
-    async def _restart(self) -> None:
-        try:
-            reader = await self._connect()
-        except (OSError, TickbookError) as error:
-            for process in self._held.values():
-                process._released_at = None
-            self._lose_all("launch_failed", str(error))
-        else:
-            await self._listen(reader)
+        self._let_an_idle_older_daemon_go()
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         decoder = Decoder()
@@ -225,16 +248,37 @@ class Keeper:
             with suppress(OSError):
                 while data := await reader.read(_READ_BYTES):
                     for message in decoder.feed(data):
-                        if process := self._held.get(message[1]):
+                        if process := self.held.get(message[1]):
                             process._hear(message)
         finally:
-            if self._writer:
-                self._writer.close()
-        self._lose_all("keeper_lost", "the process that kept the script was ended")
+            assert self._writer
+            self._writer.close()
+
+    def _renew_lease(self) -> None:
+        """This needs only the worker's event loop, so a database outage ends no script."""
+        if self._writer and not self._writer.is_closing() and not self.is_over:
+            self.send(encode("lease", LEASE_SECONDS))
+            asyncio.get_running_loop().call_later(_RENEW_SECONDS, self._renew_lease)
+
+    def _flush(self) -> None:
+        if self._outbox and self._writer and not self._writer.is_closing() and not self.is_over:
+            self._writer.write(b"".join(self._outbox))
+            self._outbox.clear()
+
+    def _let_an_idle_older_daemon_go(self) -> None:
+        if self._version != VERSION and not self.held:
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        """The daemon hangs up in turn, once it has read all that was sent."""
+        self._flush()
+        self.is_over = True
+        if self._writer:
+            with suppress(OSError):
+                self._writer.write_eof()
 
     def _lose_all(self, why: str, detail: str) -> None:
-        for process in self._held.values():
+        self.is_over = True
+        for process in self.held.values():
             process._abandon(why, detail)
-        self._held.clear()
-        self._outbox.clear()
-        self._writer = self._session = None
+        self.held.clear()

@@ -1,33 +1,39 @@
 """The keeper's process. `lifecycle` starts it, with a listening socket and the folder's lock."""
 
+import math
 import os
-import resource
 import signal
 import socket
+import struct
 import sys
 import time
 from contextlib import suppress
 
-from tickbook.executors.local.keeper.job import Job
+from tickbook.executors.local.keeper import guardian, tree
+from tickbook.executors.local.keeper.children import Children
 from tickbook.executors.local.keeper.link import Link
 from tickbook.executors.local.keeper.loop import Loop
 from tickbook.executors.local.keeper.pacing import Pacer
 from tickbook.executors.local.keeper.protocol import VERSION, Launch, Message
+from tickbook.executors.local.keeper.script import Script
+from tickbook.executors.local.sandbox import kernel
 
 _FIRST_WORKER_SECONDS = 10
 _UNCOLLECTED_SECONDS = 24 * 3600
-_OPEN_FILES = (65_536, 10_240)  # macOS may refuse the first
+_WORKER_LOST = "worker_lost: the worker was gone or frozen for too long, so the script was ended"
 
 
 class Daemon:
-    def __init__(self, listener: socket.socket, open_files: int) -> None:
+    def __init__(self, listener: socket.socket) -> None:
         self.loop = Loop()
+        self.children = Children()
         self._listener = listener
-        self._pacer = Pacer(open_files)
-        self._jobs: dict[str, Job] = {}
-        self._unended: set[Job] = set()
-        """Forgotten jobs too, until their processes are gone."""
+        self._pacer = Pacer()
+        self._scripts: dict[str, Script] = {}
+        self._unended: set[Script] = set()
+        """This includes forgotten scripts, until their processes are gone."""
         self._worker: Link | None = None
+        self._lease_ends_at = math.inf
         self._expecting_worker = True
         self._ending = False
         listener.setblocking(False)
@@ -38,142 +44,158 @@ class Daemon:
         wait = 0.0
         while not self._ending or self._unended:
             self.loop.turn(wait)
-            wait = min(self._pacer.advance(), _FIRST_WORKER_SECONDS)
+            wait = min(self._enforce_lease(), self._pacer.advance(), _FIRST_WORKER_SECONDS)
             if self._worker:
-                if not self._pacer.hushed:
+                if not self._pacer.in_burst:
                     self._worker.report()
                 self._worker.flush()
-                if self._worker.can_report and not self._pacer.hushed:
+                if self._worker.can_report and not self._pacer.in_burst:
                     wait = 0
             if self._worker or self._unended:
                 last_needed = time.monotonic()
-            elif time.monotonic() >= last_needed + self._patience():
+            elif time.monotonic() >= last_needed + self._idle_seconds():
                 return
 
     def end(self) -> None:
         self._ending = True
-        for job in list(self._unended):
-            job.stop("keeper_lost", "Tickbook was shut down")
+        self._stop_all("keeper_lost", "Tickbook was shut down")
 
-    def job_is_over(self, job: Job) -> None:
-        self._pacer.retire(job)
-
-    def job_has_news(self, job: Job) -> None:
-        if job.ending:
-            self._unended.discard(job)
+    def script_has_news(self, script: Script) -> None:
+        if script.ending:
+            self._unended.discard(script)
         if self._worker:
-            self._worker.note_news(job)
+            self._worker.note_news(script)
 
     def memory_check_seconds(self) -> float:
-        """Rarer with many scripts, so that checking them all takes a small share of one core."""
+        """Checks get rarer with many scripts, so that they take a small share of one core."""
         return max(0.2, 0.004 * len(self._unended))
 
-    def _patience(self) -> float:
-        if self._jobs:
+    def _enforce_lease(self) -> float:
+        """End all scripts if the worker's lease has run out. Returns the seconds left of it."""
+        if time.monotonic() >= self._lease_ends_at:
+            self._lease_ends_at = math.inf
+            self._stop_all(_WORKER_LOST)
+        return self._lease_ends_at - time.monotonic()
+
+    def _stop_all(self, why: str, detail: str = "") -> None:
+        for script in list(self._unended):
+            script.stop(why, detail)
+
+    def _idle_seconds(self) -> float:
+        """How long to stay with no worker and no running script."""
+        if self._scripts:
             return _UNCOLLECTED_SECONDS
         return _FIRST_WORKER_SECONDS if self._expecting_worker else 0
 
     def _accept(self) -> None:
         with suppress(OSError):
-            Link(self.loop, self._listener.accept()[0], self._hear, self._hung_up)
+            connection = self._listener.accept()[0]
+            if _is_from_a_script(connection):
+                connection.close()
+            else:
+                Link(self.loop, connection, self._hear, self._hung_up)
 
     def _hear(self, link: Link, message: Message) -> None:
         match message:
             case ["end"]:
                 self.end()
-            case ["attach", version]:
-                self._attach(link, version)
+            case ["attach", _]:
+                self._attach(link)
+            case ["lease", seconds] if link is self._worker:
+                self._lease_ends_at = time.monotonic() + seconds
             case ["stage", key, name, launch] if link is self._worker:
-                job = self._jobs[key] = Job(self, key, name, Launch(**launch))
-                self._unended.add(job)
-                link.follow(job)
-                self._pacer.stage(job)
+                script = self._scripts[key] = Script(self, key, name, Launch.decode(launch))
+                self._unended.add(script)
+                link.follow(script)
                 if self._ending:
                     self.end()
-            case [verb, str(key), *details] if link is self._worker and key in self._jobs:
-                self._obey(self._jobs[key], [verb, *details])
+            case [verb, str(key), *details] if link is self._worker and key in self._scripts:
+                self._carry_out(self._scripts[key], [verb, *details])
 
-    def _obey(self, job: Job, order: Message) -> None:
+    def _carry_out(self, script: Script, order: Message) -> None:
         match order:
             case ["release"]:
-                job.released_at = time.time()
-                self._pacer.release(job)
+                script.released_at = time.time()
+                self._pacer.release(script)
             case ["stop", why]:
-                job.stop(why)
+                script.stop(why)
             case ["confirm", offset]:
-                job.log.confirm(offset)
-                self.job_has_news(job)
+                script.log.confirm(offset)
+                self.script_has_news(script)
             case ["forget"]:
-                self._forget(job)
+                self._forget(script)
 
-    def _attach(self, link: Link, version: int) -> None:
-        if version != VERSION:
-            link.send("hello", VERSION, [])
-            link.flush()
-            return
-        # Workers exclude each other with a lock, so the earlier one is dead: hear it out.
+    def _attach(self, link: Link) -> None:
+        # Workers exclude each other with a lock, so the earlier one is dead. Its last messages
+        # still count.
         if earlier := self._worker:
             while earlier.receive():
                 pass
             earlier.close()
         self._worker = link
         self._expecting_worker = False
-        link.send("hello", VERSION, [[j.key, j.name, j.released_at] for j in self._jobs.values()])
-        for job in self._jobs.values():
-            link.follow(job)
-            link.note_news(job)
+        scripts = self._scripts.values()
+        link.send("hello", VERSION, [[each.key, each.name, each.released_at] for each in scripts])
+        for script in scripts:
+            link.follow(script)
+            link.note_news(script)
 
     def _hung_up(self, link: Link) -> None:
         if link is self._worker:
             self._worker = None
-            for job in [job for job in self._jobs.values() if not job.released_at]:
-                self._forget(job)
+            for script in [each for each in self._scripts.values() if not each.released_at]:
+                self._forget(script)
 
-    def _forget(self, job: Job) -> None:
-        del self._jobs[job.key]
+    def _forget(self, script: Script) -> None:
+        del self._scripts[script.key]
         if self._worker:
-            self._worker.unfollow(job)
-        job.stop("forgotten", grace=False)
+            self._worker.unfollow(script)
+        script.stop("forgotten", grace=False)
+
+
+def _is_from_a_script(connection: socket.socket) -> bool:
+    """Before ABI 9, Landlock lets a script reach this socket and so start unconfined commands."""
+    if sys.platform != "linux":
+        return False
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return tree.may_descend_from(os.getpid(), struct.unpack("3i", credentials)[0])
 
 
 def main() -> None:
     listener, lock = socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])
     listener.set_inheritable(False)
     os.set_inheritable(lock, False)
-    if os.fork():  # so that ending the worker's process tree doesn't reach the keeper
+    if os.fork():  # Ending the worker's process tree must not reach the keeper.
         os._exit(0)
     _reset_signals()
-    daemon = Daemon(listener, _raise_open_files_limit())
+    if sys.platform == "linux":
+        guardian.fork()
+        kernel.adopt_orphans()
+        # The thread that starts a script is in the script's sandbox for a moment.
+        kernel.forbid_tracing()
+    daemon = Daemon(listener)
     signalled, wake = socket.socketpair()
     wake.setblocking(False)
-    signal.set_wakeup_fd(wake.fileno())
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
+    for number in (signal.SIGTERM, signal.SIGCHLD):
+        signal.signal(number, lambda *_: None)
 
-    def end_on_signal() -> None:
-        signalled.recv(64)
-        daemon.end()
+    def on_signals() -> None:
+        if signal.SIGTERM in signalled.recv(4096):
+            daemon.end()
+        daemon.children.reap()
 
-    daemon.loop.watch(signalled.fileno(), end_on_signal)
+    daemon.loop.watch(signalled.fileno(), on_signals)
     daemon.serve()
 
 
 def _reset_signals() -> None:
-    """Scripts would inherit what the worker ignored or blocked, as under `nohup`."""
+    """Scripts would otherwise inherit what the worker ignored or blocked, as under `nohup`."""
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     # Python ignores these two itself, and restores them in its children.
     for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
-
-
-def _raise_open_files_limit() -> int:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in _OPEN_FILES:
-        allowed = max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard))
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-            return allowed
-    return soft
 
 
 if __name__ == "__main__":

@@ -14,11 +14,9 @@ from pathlib import Path
 
 import tickbook
 from tickbook.core.errors import TickbookError
-from tickbook.executors.local.keeper.protocol import encode
+from tickbook.executors.local.keeper.protocol import OLDER_VERSIONS, VERSION, encode
 
 TIMEOUT_SECONDS = 30
-_SOCKET = "keeper.sock"
-_LOCK = "keeper.lock"
 _CRASH_LOG = "keeper.log"
 _SOCKET_PATH_BYTES = 103  # on macOS; Linux allows 107
 
@@ -36,28 +34,49 @@ def try_lock(path: Path) -> FileIO | None:
 
 def connect(folder: Path) -> socket.socket:
     """A connection to the folder's keeper, which is started if there is none."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for _ in _attempts(folder):
-        if lock := try_lock(folder / _LOCK):
+        if lock := try_lock(_file(folder, VERSION, "lock")):
             with lock:
                 _start(folder, lock)
-        if connection := _dial(folder):
+        if connection := dial(folder, VERSION):
             return connection
     raise AssertionError("the attempts end only by raising")
 
 
+def dial(folder: Path, version: int) -> socket.socket | None:
+    """A connection to the folder's keeper of this version, if one is running."""
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        with _address(_file(folder, version, "sock")) as address:
+            connection.connect(address)
+    except (ConnectionError, FileNotFoundError):
+        connection.close()
+        return None
+    return connection
+
+
 def end_keeper(folder: Path) -> None:
-    """End every script and the keeper, and wait until they are gone."""
-    if not (folder / _LOCK).exists():
-        return
+    """End every script and the keepers of all versions, and wait until they are gone."""
+    for version in (VERSION, *OLDER_VERSIONS):
+        if _file(folder, version, "lock").exists():
+            _end(folder, version)
+
+
+def _end(folder: Path, version: int) -> None:
     asked = False
     for _ in _attempts(folder):
-        if lock := try_lock(folder / _LOCK):
+        if lock := try_lock(_file(folder, version, "lock")):
             lock.close()
             return
-        if not asked and (connection := _dial(folder)):
+        if not asked and (connection := dial(folder, version)):
             with connection, suppress(ConnectionError):
                 connection.sendall(encode("end"))
                 asked = True
+
+
+def _file(folder: Path, version: int, ending: str) -> Path:
+    return folder / (f"keeper.{ending}" if version == 1 else f"keeper-{version}.{ending}")
 
 
 def _attempts(folder: Path) -> Iterator[None]:
@@ -77,13 +96,14 @@ def no_answer(folder: Path) -> TickbookError:
 def _start(folder: Path, lock: FileIO) -> None:
     """The daemon inherits the lock and a listening socket, so it can be dialled at once."""
     environment = {"PYTHONPATH": str(Path(tickbook.__file__).parents[1])}
-    if "LD_LIBRARY_PATH" in os.environ:  # some builds of Python need it to start
+    if "LD_LIBRARY_PATH" in os.environ:  # Some builds of Python need it to start.
         environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
-    (folder / _SOCKET).unlink(missing_ok=True)
+    path = _file(folder, VERSION, "sock")
+    path.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener, (folder / _CRASH_LOG).open("ab") as crash_log:
-        with _address(folder) as address:
+        with _address(path) as address:
             listener.bind(address)
-        (folder / _SOCKET).chmod(0o600)
+        path.chmod(0o600)
         listener.listen()
         python = [
             sys.executable,
@@ -107,23 +127,12 @@ def _start(folder: Path, lock: FileIO) -> None:
         raise no_answer(folder)
 
 
-def _dial(folder: Path) -> socket.socket | None:
-    connection = socket.socket(socket.AF_UNIX)
-    try:
-        with _address(folder) as address:
-            connection.connect(address)
-    except (ConnectionError, FileNotFoundError):
-        connection.close()
-        return None
-    return connection
-
-
 @contextmanager
-def _address(folder: Path) -> Iterator[str]:
+def _address(path: Path) -> Iterator[str]:
     """The socket's path, by way of a short link if it is too long to be an address."""
-    if len(bytes(folder / _SOCKET)) <= _SOCKET_PATH_BYTES:
-        yield str(folder / _SOCKET)
+    if len(bytes(path)) <= _SOCKET_PATH_BYTES:
+        yield str(path)
         return
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        Path(short, "link").symlink_to(folder.absolute())
-        yield str(Path(short, "link", _SOCKET))
+        Path(short, "link").symlink_to(path.parent.absolute())
+        yield str(Path(short, "link", path.name))

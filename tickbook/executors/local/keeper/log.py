@@ -26,6 +26,10 @@ class Log:
         self._masker = self._masker or Masker(self._secrets)
         self._keep(self._masker.feed(data))
 
+    def write_line(self, line: bytes) -> None:
+        """Add a line of the keeper's own, after ending any unfinished line of the script's."""
+        self.write(line if self.last_words[-1:] in (b"", b"\n") else b"\n" + line)
+
     def close(self) -> None:
         if self._masker:
             self._keep(self._masker.feed(b"", final=True))

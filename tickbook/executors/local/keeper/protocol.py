@@ -7,32 +7,48 @@ Worker to keeper                     Keeper to worker
     stop ID WHY
     confirm ID OFFSET
     forget ID
+    lease SECONDS
     end
 
-A keeper can outlive an upgrade, so `attach`, `hello` and `end` must keep their form in every
-version. Ids are never reused, so a late message cannot reach a name's next process.
+`lease` promises another within that many seconds. If none comes, the keeper ends every script.
+Ids are never reused, so a late message cannot reach a name's next process.
+
+A keeper can outlive an upgrade, so each version has a socket of its own, and a worker follows an
+older keeper's scripts to their end. Only `stage` and `lease` may differ between versions.
 """
 
 import json
 from dataclasses import dataclass, field
 from typing import Any
 
-VERSION = 1
+from tickbook.executors.local.sandbox.enforce import Access
+
+VERSION = 2
+OLDER_VERSIONS = (1,)
 
 Message = list[Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Launch:
     argv: list[str]
     env: dict[str, str] = field(repr=False)
     cwd: str
-    sandbox: list[str]
-    """From `Sandbox.command`, or empty for none."""
     timeout_seconds: float
+    access: Access | None = None
+    """What the sandbox lets it reach, or None for no sandbox."""
+    sandbox: list[str] = field(default_factory=list)
+    """The words before the command in a plan that 0.1.3 wrote, whose run keeps that sandbox."""
     memory_bytes: int | None = None
     secrets: list[str] = field(default_factory=list, repr=False)
     grace_seconds: float = 5
+    linger_seconds: float = 60
+    """How long processes that hold the output may go on after the command has exited."""
+
+    @classmethod
+    def decode(cls, fields: dict[str, Any]) -> "Launch":
+        access = fields.pop("access")
+        return cls(**fields, access=Access(**access) if access else None)
 
 
 @dataclass(frozen=True)
@@ -43,12 +59,13 @@ class Ending:
     """Unix time, or None if the command never ran."""
     ended_at: float
     stopped_for: str | None
-    """`timeout`, `memory`, `keeper_lost`, `launch_failed`, or the word given to `stop`."""
+    """`timeout`, `memory`, `left_running`, `keeper_lost`, `launch_failed`, or a whole reason."""
     detail: str = ""
+    """More on why it was stopped. If it was not, this names any signal that ended it."""
 
 
 def encode(*message: object) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode() + b"\n"
+    return json.dumps(message, separators=(",", ":"), default=vars).encode() + b"\n"
 
 
 class Decoder:

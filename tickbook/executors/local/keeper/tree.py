@@ -10,19 +10,46 @@ CHEAP_TO_WALK = os.access(f"/proc/self/task/{os.getpid()}/children", os.R_OK)
 """Whether the system lists a process's children. Elsewhere every process has to be looked at."""
 
 
-def descendants(pid: int) -> list[int]:
-    """The living ones, each after its parent."""
-    if not CHEAP_TO_WALK:
-        return _search(pid)
-    found = _children(pid)
-    for child in found:
-        found += _children(child)
-    return [child for child in found if _state(child) not in b"ZX"]
+def with_descendants(pids: list[int]) -> list[int]:
+    """The living ones among these processes and their descendants, each after its parent."""
+    found = list(pids)
+    for pid in found:
+        found += children(pid)
+    return [pid for pid in found if _state(pid) not in b"ZX"]
 
 
 def is_working(pid: int) -> bool:
-    """Whether it or a descendant wants the CPU or the disk. False where that is dear to learn."""
-    return CHEAP_TO_WALK and (_state(pid) in b"RD" or any(map(is_working, _children(pid))))
+    """Whether it or a descendant wants the CPU or the disk. False where that is costly to learn."""
+    return CHEAP_TO_WALK and (_state(pid) in b"RD" or any(map(is_working, children(pid))))
+
+
+def may_descend_from(ancestor: int, pid: int) -> bool:
+    """Also true of a process that has ended, whose parent can no longer be known."""
+    while pid and pid != ancestor:
+        if not (status := _status(pid)):
+            return True
+        pid = int(status[1])
+    return pid == ancestor
+
+
+def holding(pipe: int, pids: list[int]) -> list[int]:
+    """Those that have the pipe open, or all of them where the system does not tell."""
+    name = f"pipe:[{os.fstat(pipe).st_ino}]"
+
+    def holds(pid: int) -> bool:
+        with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+            return any(os.readlink(each) == name for each in descriptors)
+        return False
+
+    return list(filter(holds, pids)) or pids
+
+
+def names(pids: list[int]) -> str:
+    found = set()
+    for pid in pids:
+        with suppress(psutil.Error):
+            found.add(psutil.Process(pid).name())
+    return ", ".join(sorted(found)) or "a process"
 
 
 def send(signal: int, pids: Iterable[int]) -> None:
@@ -51,9 +78,9 @@ def _own_share(pid: int) -> int:
     return getattr(memory, "pss", memory.uss)
 
 
-def _children(pid: int) -> list[int]:
+def children(pid: int) -> list[int]:
     try:
-        threads = os.listdir(f"/proc/{pid}/task")  # noqa: PTH208 (pathlib triples the cost)
+        threads = os.listdir(f"/proc/{pid}/task")
     except OSError:
         return []
     listings = (_read(f"/proc/{pid}/task/{thread}/children") for thread in threads)
@@ -61,25 +88,30 @@ def _children(pid: int) -> list[int]:
 
 
 def _state(pid: int) -> bytes:
-    return _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] or b"X"
+    return (_status(pid) or [b"X"])[0]
+
+
+def _status(pid: int) -> list[bytes]:
+    """Its state, its parent's id and the rest, or nothing if it is gone."""
+    return _read(f"/proc/{pid}/stat").rpartition(b") ")[2].split(maxsplit=2)
 
 
 def _read(path: str) -> bytes:
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        with open(path, "rb", buffering=0) as file:
             return file.readall()
     except OSError:
         return b""
 
 
-def _search(leader: int) -> list[int]:
-    """Orphans have lost their ancestry, but unless they left its session they are found by it."""
+def search(leader: int) -> list[int]:
+    """A session's living processes and its leader's descendants, where walking is not cheap."""
     found: dict[int, psutil.Process] = {}
     with suppress(psutil.Error):
         found = {child.pid: child for child in psutil.Process(leader).children(recursive=True)}
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
-            if pid not in (0, leader) and os.getsid(pid) == leader:
+            if pid and os.getsid(pid) == leader:
                 found.setdefault(pid, psutil.Process(pid))
     living = []
     for pid, process in found.items():

@@ -1,0 +1,153 @@
+"""Applies a policy to a new process.
+
+As a program, `python -m tickbook.executors.local.sandbox.enforce ACCESS COMMAND...` applies the
+policy in the JSON `ACCESS` to itself, and then becomes the command.
+"""
+
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tickbook.executors.local.sandbox import kernel
+
+T = TypeVar("T")
+
+# What a process may do with a path and all beneath it. Each level includes those before it.
+HIDDEN, READ, CONNECT, WRITE = range(4)
+_RIGHTS = (0, kernel.READ_FILE, kernel.READ_FILE | kernel.CONNECT, kernel.ALL)
+
+DOTFILES = ".*"
+"""As the last part of a rule's path, this stands for every name that begins with a dot."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """What one process may reach. Paths are absolute and resolved, and the nearest rule holds."""
+
+    abi: int
+    rules: dict[str, int]
+    """The levels that Landlock enforces."""
+    mounts: dict[str, int]
+    """The levels that mounts enforce, outer folders first."""
+
+
+def confined(access: Access, start: Callable[[], T]) -> T:
+    """Call `start` in a confined thread, so that the processes it starts are confined too.
+
+    Landlock binds one thread, so this needs no fork of Python. The thread ends at once.
+    """
+    results: list[T] = []
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            _confine(access)
+            results.append(start())
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    thread.join()
+    if errors:
+        raise errors[0]
+    return results[0]
+
+
+def _confine(access: Access) -> None:
+    if access.mounts:
+        _mount(access.mounts)
+    with closing(kernel.Ruleset(access.abi)) as ruleset:
+        _allow(ruleset, access.rules)
+        ruleset.enforce()
+    kernel.drop_capabilities()
+
+
+def _allow(ruleset: kernel.Ruleset, rules: dict[str, int]) -> None:
+    """Landlock can only allow, and a right on a folder holds for all beneath it.
+
+    So a folder that contains something more restricted gets only that lower level, and its other
+    entries are allowed one by one. They are listed at each launch, so that new ones count.
+    """
+    lowest_beneath: dict[str, int] = {}
+    for path, level in rules.items():
+        while path != "/" and lowest_beneath.get(path := parent_of(path), WRITE) > level:
+            lowest_beneath[path] = level
+
+    def spread(path: str, level: int) -> None:
+        lowest = lowest_beneath.get(path, WRITE)
+        ruleset.allow(path, _RIGHTS[min(level, lowest)])
+        if lowest < level:
+            hides_dotfiles = f"{path.rstrip('/')}/{DOTFILES}" in rules
+            with suppress(OSError), os.scandir(path) as entries:
+                for entry in entries:
+                    hidden = hides_dotfiles and entry.name.startswith(".")
+                    if not (hidden or entry.path in rules or entry.is_symlink()):
+                        spread(entry.path, level)
+
+    for path, level in rules.items():
+        spread(path, level)
+    # Names can be listed everywhere. Otherwise a pattern such as ~/*.csv would match nothing, and
+    # the script would succeed without its data.
+    ruleset.allow("/", kernel.LIST_FOLDER)
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def _mount(mounts: dict[str, int]) -> None:
+    kernel.use_own_mounts()
+    mounts = {path: level for path, level in mounts.items() if os.path.exists(path)}
+    with ExitStack() as descriptors:
+
+        def copy_of(path: str, *, recursive: bool) -> int:
+            copy = kernel.copy_mount(path, recursive=recursive)
+            descriptors.callback(os.close, copy)
+            return copy
+
+        # All are copied first, since a mount hides the paths beneath it.
+        copies = {path: copy_of(path, recursive=True) for path in mounts if mounts[path] > HIDDEN}
+        pinned = {"/"}
+        for path, level in mounts.items():
+            if not any(path.startswith(f"{outer}/") for outer in mounts):
+                # Renaming a folder above this one would uncover it for later scripts. Linux never
+                # renames a mount point, so each such folder is made one, in a stack of mounts that
+                # the last covers. Mounting them in place would break renames between data files.
+                folder = path
+                while (folder := parent_of(folder)) not in pinned:
+                    pinned.add(folder)
+                    kernel.attach_mount(copy_of(folder, recursive=False), path)
+            elif not os.path.exists(path):
+                is_folder = level == HIDDEN or os.path.isdir(copies[path])
+                os.makedirs(path if is_folder else parent_of(path), exist_ok=True)
+                if not is_folder:
+                    os.mknod(path)
+            if level == HIDDEN:
+                kernel.mount_empty(path)
+            else:
+                kernel.attach_mount(copies[path], path)
+                if level < WRITE:
+                    kernel.make_read_only(path, recursive=True)
+    for path, level in mounts.items():
+        if level == HIDDEN:
+            kernel.make_read_only(path, recursive=False)
+
+
+def _main() -> None:
+    folder = os.getcwd()
+    _confine(Access(**json.loads(sys.argv[1])))
+    os.chdir(folder)  # The inherited working folder could lie under one of the new mounts.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+        signal.signal(number, signal.SIG_DFL)
+    os.execvp(sys.argv[2], sys.argv[2:])
+
+
+if __name__ == "__main__":
+    _main()
