@@ -44,6 +44,15 @@ class Home:
         return self.path / "owner.token"
 
     @property
+    def witness_file(self) -> Path:
+        """What the worker has committed, by which it finds a database that lost commits."""
+        return self.path / "witness.json"
+
+    @property
+    def postgres(self) -> Path:
+        return self.path / "postgres"
+
+    @property
     def runner(self) -> Path:
         """The worker's own files: its keeper, run folders, script cache and environments."""
         return self.path / "runner"

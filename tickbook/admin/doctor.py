@@ -9,6 +9,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from tickbook.admin import access, machine
 from tickbook.admin.findings import Finding, fault, ok, warning
+from tickbook.admin.holds import check_held
 from tickbook.core.amounts import counted
 from tickbook.core.errors import TickbookError
 from tickbook.core.overdue import EXPLANATIONS
@@ -86,6 +87,7 @@ async def _look_inside(home: Home, settings: Settings, pool: Pool) -> AsyncItera
     yield await _check_read_tables(pool)
     yield await _check_workers(pool)
     yield await _check_ticks(pool)
+    yield await check_held(pool)
     yield await _check_mail(settings, pool)
 
 

@@ -17,7 +17,7 @@ import psutil
 
 from tickbook.core.errors import TickbookError
 from tickbook.home import Home, write_private
-from tickbook.stack import tools
+from tickbook.stack import copies, tools
 from tickbook.stack.network import PROBE_INTERVAL_SECONDS
 from tickbook.stack.processes import Processes, environment_without, kill
 from tickbook.stack.supervisor import Part
@@ -64,6 +64,8 @@ class Postgres:
         self.part = Part(NAME, self.launch, signal.SIGINT, grace_seconds=20)
 
     async def launch(self) -> Process:
+        if self._data.exists():
+            copies.note_start(self._folder)
         await self._processes.install(NAME, tools.POSTGRES)
         await self.clear_remains()
         if not self._data.exists():
@@ -115,6 +117,7 @@ class Postgres:
         if await initdb.wait() != 0:
             raise TickbookError(f"could not create the database{self._processes.last_words(NAME)}")
         draft.rename(self._data)
+        copies.note_start(self._folder)
 
     async def _start(self, program: str, *arguments: str | Path) -> Process:
         return await self._processes.start(
@@ -164,7 +167,7 @@ def without_root() -> list[str]:
 @asynccontextmanager
 async def embedded_postgres(processes: Processes) -> AsyncIterator[Postgres]:
     """The home's server, with its address settled but not yet started."""
-    folder = processes.home.path / NAME
+    folder = processes.home.postgres
     folder.mkdir(mode=0o700, exist_ok=True)
     if (owner := folder.stat().st_uid) != os.geteuid():
         # Going on as root would leave files that their owner could no longer open.
