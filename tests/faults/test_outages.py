@@ -105,12 +105,10 @@ def test_a_lost_machines_run_is_interrupted_and_settled_and_later_ticks_run(api,
         lost.process.send_signal(signal.SIGSTOP)
         with closing(Worker(api.stack, tmp_path / "other", TICKBOOK_REGION="far")):
             assert api.ended(run["id"], 120)["state"] == "INTERRUPTED"
+            commands = [each.info["cmdline"] for each in psutil.process_iter(["cmdline"])]
+            assert ["sleep", "600.25"] not in commands
             api.entries(schedule, state="SUCCEEDED")
-
-            # It was only cut off. On its return it ends the script, whose result is not kept.
-            lost.process.send_signal(signal.SIGCONT)
-            everything = lambda: psutil.process_iter(["cmdline"])  # noqa: E731
-            wait_for(lambda: all("600.25" not in (p.info["cmdline"] or []) for p in everything()))
+            lost.process.send_signal(signal.SIGCONT)  # What it then reports is not kept.
             api.settle(schedule)
     assert api.run(run["id"])["state"] == "INTERRUPTED"
     assert api.get("/credits")["reserved_micros"] == 0
