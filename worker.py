@@ -16,11 +16,13 @@ from activities.compute import ComputeActivities
 from activities.journal import JournalActivities
 from activities.mail import MailActivities
 from tickbook.executors.local.disk import make_room
+from tickbook.executors.local.executor import LocalExecutor
 from tickbook.home import Home
 from tickbook.maintenance.chores import do_chores
 from tickbook.maintenance.garbage import collect_garbage_seldom
 from tickbook.maintenance.revival import Revival
 from tickbook.notify import mail
+from tickbook.runner.announcing import Announcer
 from tickbook.runner.runner import Runner
 from tickbook.service import Service, open_service, run_service
 from tickbook.settings import Settings
@@ -43,7 +45,9 @@ async def work(home: Home, settings: Settings) -> None:
     async with open_service(home, settings, DATABASE_CONNECTIONS) as service:
         client = await wait_for_temporal(service)
         signals = Signals(client)
-        runner = await Runner.start(service, signals)
+        announcer = Announcer(signals)
+        executor = await LocalExecutor.open(home, settings, announcer.is_behind)
+        runner = await Runner.start(service, announcer, executor)
         revival = Revival(service.pool, client, signals)
         journal = JournalActivities(
             service,

@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import threading
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -78,14 +78,12 @@ def test_scripts_that_hang_in_s3_say_so_and_hold_up_no_other(new_stack, hung):
 async def test_a_run_that_is_held_again_while_it_is_being_given_up_starts(monkeypatch):
     started = asyncio.Queue()
 
-    async def start(execution, run, fetched):
+    async def start(execution, run):
         started.put_nowait(execution)
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(runner.Execution, "_start", start)
-    monkeypatch.setattr(runner.Execution, "_clear_away", lambda _: None)
-    context = SimpleNamespace(service=SimpleNamespace(pool=None), runs=runner.Path("absent"))
-    holder, run = runner.Runner(context), SimpleNamespace(id="run", not_before=None)
+    monkeypatch.setattr(runner.Execution, "_start_when_due", start)
+    holder, run = runner.Runner(Mock()), Mock(id="run")
     holder._begin("schedule", run)
     first = await started.get()
     first.stop(runner.WRITTEN_OFF)

@@ -9,8 +9,8 @@ import pytest
 
 from tests.support import wait_for
 from tickbook.executors.local import sweeper as sweeping
-from tickbook.executors.local.folders import remove_tree, space_used
 from tickbook.executors.local.sweeper import Sweeper
+from tickbook.files import remove_tree, space_used
 
 
 def put_off(parent, count=40):

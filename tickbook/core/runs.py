@@ -78,6 +78,8 @@ class Start(Value):
     allowance: Allowance
     script_sha256: str
     deliver_sha256: str | None = None
+    handle: str | None = None
+    """How its executor finds it again. 0.1.3 stored none, and used the run's id."""
 
     def outcome(
         self, state: EndState, reason: str | None, ended_at: datetime, seconds: float, **more: Any

@@ -36,7 +36,6 @@ async def do_chores(
         "redeliver claims": (0.5, redelivery.claims),
         "redeliver ticks": (30, redelivery.ticks),
         "revival": (5, revival.start_missing),
-        "sweep": (1, runner.sweep),
         "tidy": (60, runner.tidy),
         "garbage": (10, OldGarbage(runner.is_near_a_launch).collect_if_grown),
         "expire": (60, partial(retention.expire, service)),

@@ -29,8 +29,8 @@ class Redelivery:
 
     async def claims(self) -> None:
         if due := await claims.due_for_nudge(self._pool):
-            seen_to = await self._runner.see_to([each.run_id for each in due])
-            await send_all(self._remind(each) for each in due if each.run_id not in seen_to)
+            handled = await self._runner.handle_reminders([each.run_id for each in due])
+            await send_all(self._remind(each) for each in due if each.run_id not in handled)
 
     async def ticks(self) -> None:
         overdue = await health.overdue(self._pool, _LATE)

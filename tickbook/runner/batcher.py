@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Item, Result]):
-    """A lone call waits for nothing. Calls made while a batch is out form the next one."""
+    """A single call is sent at once. Calls made while a batch is running form the next batch."""
 
     def __init__(self, action: Callable[[list[Item]], Awaitable[Result]], most: int) -> None:
         self._action = action
@@ -21,7 +21,7 @@ class Batcher(Generic[Item, Result]):
         self._draining: asyncio.Task[None] | None = None
 
     async def __call__(self, item: Item) -> Result:
-        """The result of the whole batch that the item went in."""
+        """Returns the result of the whole batch that the item was part of."""
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, result))
         self._draining = self._draining or asyncio.create_task(self._drain())

@@ -1,4 +1,4 @@
-"""The bound on runs at once, shared fairly among schedules."""
+"""Limits how many runs a worker has running, and shares that limit fairly among schedules."""
 
 import asyncio
 from collections import Counter
@@ -34,7 +34,7 @@ class Slots:
         return slot
 
     def occupy(self, schedule_id: str) -> Slot:
-        """For a run that is already running, whether there is room or not."""
+        """An adopted run is already running, so it gets a slot even past the limit."""
         slot = Slot(schedule_id, scheduled=True)
         self._grant(slot)
         return slot

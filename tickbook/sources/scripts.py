@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from tickbook.core.identity import Storage
 from tickbook.core.limits import MIB, SCRIPT_BYTES, size_in_words
-from tickbook.executors.local.folders import make_folder, remove_tree, remove_unused
+from tickbook.files import make_folder, remove_tree, remove_unused
 from tickbook.runner.failure import StartFailure
 from tickbook.sources import s3
 from tickbook.store import catalog

@@ -7,7 +7,6 @@ import os
 import platform
 import sys
 import venv
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +15,11 @@ from weakref import WeakValueDictionary
 from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
-from tickbook.executors.local.folders import make_folder, remove_tree, remove_unused
 from tickbook.executors.local.inherited import inherited_environment
 from tickbook.executors.local.sandbox.policy import Sandbox
+from tickbook.files import make_folder, remove_tree, remove_unused
 from tickbook.runner.failure import StartFailure
+from tickbook.runner.spec import OnWait
 from tickbook.sources.header import Header
 from tickbook.stack.tools import Tool
 
@@ -70,16 +70,14 @@ class Environments:
         self._sandbox = sandbox
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
-    async def provide(
-        self, org_id: str, header: Header, say_waiting: Callable[[str], Awaitable[None]]
-    ) -> Environment:
+    async def provide(self, org_id: str, header: Header, on_wait: OnWait) -> Environment:
         """Each organization has its own, since a package's build can change what it installs."""
         wanted = "\n".join([sys.base_prefix, sys.version, header.as_script()])
         name = f"env-{hashlib.sha256(wanted.encode()).hexdigest()[:16]}"
         environment = Environment(self._folder / org_id / name)
         if not environment.is_ready():
             if header.table:
-                await say_waiting("its dependencies to be installed")
+                await on_wait("its dependencies to be installed")
             async with self._locks.setdefault(environment.folder, asyncio.Lock()):
                 if not environment.is_ready():
                     await self._build(environment, header)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-from tickbook.executors.local.folders import remove_tree
+from tickbook.files import remove_tree
 
 _LONGEST_WAIT_SECONDS = 20
 

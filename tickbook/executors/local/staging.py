@@ -1,0 +1,96 @@
+"""Fills a run's folder, and works out the command, variables and sandbox of each step."""
+
+import json
+import os
+from pathlib import Path
+
+from tickbook.core.limits import MIB
+from tickbook.core.values import Value
+from tickbook.executors.local.environments import Environment, Environments
+from tickbook.executors.local.folders import Box, RunFolder
+from tickbook.executors.local.inherited import inherited_environment
+from tickbook.executors.local.keeper import Launch
+from tickbook.executors.local.sandbox.policy import Sandbox
+from tickbook.files import make_folder
+from tickbook.runner.executor import WriteInput
+from tickbook.runner.inputs import RunNotes
+from tickbook.runner.spec import OnWait, RunSpec
+from tickbook.sources.source import Source
+
+
+class StagedStep(Value):
+    launch: Launch
+    sha256: str
+    environment: Path | None = None
+    unused_environment: str | None = None
+
+
+class StagedRun(RunNotes):
+    """Saved in the run's folder for the next worker, which may be of a later version."""
+
+    main: StagedStep
+    deliver: StagedStep | None
+
+
+class Stager:
+    def __init__(self, sandbox: Sandbox | None, environments: Environments) -> None:
+        self._sandbox = sandbox
+        self._environments = environments
+        self._inherited = inherited_environment()
+        self._lacks_tmp = sandbox is not None and not sandbox.allows_new_files_in("/tmp")
+
+    async def stage(
+        self, folder: RunFolder, spec: RunSpec, write_input: WriteInput, on_wait: OnWait
+    ) -> StagedRun:
+        main = await self._step(folder.main, spec, spec.main, spec.runtime.launcher, on_wait)
+        deliver = None
+        if spec.deliver:
+            deliver = await self._step(folder.deliver, spec, spec.deliver, [], on_wait)
+        staged = StagedRun(**dict(await write_input(folder.main.input)), main=main, deliver=deliver)
+        folder.staged.write_text(staged.model_dump_json(), encoding="utf-8")
+        return staged
+
+    async def _step(
+        self, box: Box, spec: RunSpec, source: Source, launcher: list[str], on_wait: OnWait
+    ) -> StagedStep:
+        make_folder(box.work)
+        box.connections.write_text(json.dumps(spec.secrets.connections))
+        program = await source.unpack(box.path, launcher)
+        header = program.header.with_dependencies(spec.recipe.dependencies)
+        runtime, environment, access = spec.runtime, None, None
+        if program.needs_python or header.table:
+            environment = await self._environments.provide(spec.org_id, header, on_wait)
+        if self._sandbox:
+            readable = environment.readable if environment else []
+            access = self._sandbox.access(writable=[box.path], readable=readable, runtime=runtime)
+        launch = Launch(
+            argv=program.argv,
+            env=self._variables(box, spec, environment),
+            cwd=str(box.work),
+            access=access,
+            timeout_seconds=spec.allowance.seconds,
+            memory_bytes=runtime.memory_mib and runtime.memory_mib * MIB,
+            secrets=spec.secrets.words(),
+        )
+        return StagedStep(
+            launch=launch,
+            sha256=program.sha256,
+            environment=environment.folder if environment else None,
+            unused_environment=program.unused_environment,
+        )
+
+    def _variables(self, box: Box, spec: RunSpec, python: Environment | None) -> dict[str, str]:
+        variables = {"PATH": os.defpath} | self._inherited | spec.runtime.env
+        if python:
+            variables["PATH"] = f"{python.prefix / 'bin'}{os.pathsep}{variables['PATH']}"
+        if self._lacks_tmp:
+            variables.setdefault("TMPDIR", str(box.path))
+        return {
+            **variables,
+            **spec.variables(),
+            # Without this, tools would look for the service user's own credentials.
+            "HOME": str(box.work),
+            "TICKBOOK_INPUT_FILE": str(box.input),
+            "TICKBOOK_OUTPUT_FILE": str(box.output),
+            "TICKBOOK_CONNECTIONS_FILE": str(box.connections),
+        }

@@ -1,0 +1,40 @@
+"""The objects that all the runs of one runner share."""
+
+from functools import partial
+
+from tickbook.core.runs import Report, Start
+from tickbook.runner.announcing import Announcer
+from tickbook.runner.batcher import Batcher
+from tickbook.runner.executor import Executor
+from tickbook.runner.slots import Slots
+from tickbook.runner.spec import SpecLoader
+from tickbook.service import Service
+from tickbook.store import claims, run_files
+
+
+class RunnerParts:
+    def __init__(self, service: Service, runner_id: str, announcer: Announcer, executor: Executor):
+        self.service = service
+        self.runner_id = runner_id
+        self.announcer = announcer
+        self.executor = executor
+        self.specs = SpecLoader(service)
+        self.slots = Slots(service.settings.max_running)
+
+        pool = service.pool
+        self.take: Batcher[str, dict[str, int]] = Batcher(
+            partial(claims.take, pool, runner_id), most=2000
+        )
+        # These batches are small, so that the first runs of a burst need not wait for the last.
+        self.launch: Batcher[tuple[str, Start], set[str]] = Batcher(
+            partial(claims.launch, pool, runner_id), most=50
+        )
+        self.report: Batcher[tuple[str, Report], None] = Batcher(
+            partial(claims.report, pool, runner_id), most=200
+        )
+        self.say_waiting: Batcher[tuple[str, str], None] = Batcher(
+            partial(claims.say_waiting, pool), most=200
+        )
+        self.append_log: Batcher[run_files.LogPart, None] = Batcher(
+            partial(run_files.append_logs, pool), most=50
+        )

@@ -1,0 +1,166 @@
+"""Loads everything that a run needs in order to start, or finds the reason why it cannot."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tickbook.core.cost import Allowance
+from tickbook.core.identity import Secrets, Storage
+from tickbook.core.incremental import Incremental
+from tickbook.core.recipe import Recipe, Script
+from tickbook.core.runs import Attempt
+from tickbook.core.values import iso
+from tickbook.runner.failure import StartFailure
+from tickbook.service import Service
+from tickbook.settings import Runtime
+from tickbook.sources.scripts import ScriptCache
+from tickbook.sources.source import ModuleSource, ScriptSource, Source
+from tickbook.store import catalog, identities
+from tickbook.store.database import persistently
+
+OnWait = Callable[[str], Awaitable[None]]
+"""Called before slow work, with what the run then waits for."""
+
+_SLOW_SECONDS = 1
+_PREFETCH_KEPT_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """Two specs are equal if they would run the same thing in the same way."""
+
+    run: Attempt
+    org_id: str
+    metered: bool
+    recipe: Recipe
+    secrets: Secrets
+    main: Source
+    deliver: Source | None
+    incremental: Incremental | None
+    runtimes: dict[str, Runtime] = field(compare=False)
+    catalog_version: int = field(compare=False)
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.main, self.deliver] if self.deliver else [self.main]
+
+    @property
+    def runtime(self) -> Runtime:
+        """Looked up late, since a worker of another region may load a spec that it won't run."""
+        if (name := self.recipe.runtime) not in self.runtimes:
+            raise StartFailure("runtime_unknown", f"this worker has no runtime called {name}")
+        return self.runtimes[name]
+
+    @cached_property
+    def allowance(self) -> Allowance:
+        return Allowance.of(self.run.job, self.runtime.price_micros_per_second)
+
+    def variables(self) -> dict[str, str]:
+        """The environment variables that are the same under every executor."""
+        variables = {"PYTHONUNBUFFERED": "1", "WBC_TASK_RUN_ID": self.run.id}
+        if window := self.run.window:
+            variables |= {"WBC_WINDOW_START": iso(window.start), "WBC_WINDOW_END": iso(window.end)}
+        return variables | self.secrets.storage.as_variables()
+
+
+class SpecLoader:
+    def __init__(self, service: Service) -> None:
+        self.cache = ScriptCache(service.home.runner / "scripts", service.pool)
+        self._service = service
+        self._prefetched: dict[str, asyncio.Task[RunSpec]] = {}
+
+    async def prefetch(self, run: Attempt) -> RunSpec | None:
+        """Begin loading for the submission that follows. Gives None if S3 is slow."""
+        loading = asyncio.create_task(self._load(run))
+        spec = None if await _is_slow(run, loading) else await loading
+        self._drop_prefetch(run.id)
+        self._prefetched[run.id] = loading
+        asyncio.get_running_loop().call_later(_PREFETCH_KEPT_SECONDS, self._drop_prefetch, run.id)
+        return spec
+
+    async def load(self, run: Attempt, on_wait: OnWait, *, afresh: bool) -> RunSpec:
+        prefetched = None if afresh else self._prefetched.pop(run.id, None)
+        loading = prefetched or asyncio.create_task(self._load(run))
+        try:
+            if await _is_slow(run, loading):
+                await on_wait("its script to be read from S3")
+            return await loading
+        finally:
+            loading.cancel()
+
+    def is_cached(self, spec: RunSpec) -> bool:
+        return all(self.cache.holds(source.file) for source in spec.sources)
+
+    def _drop_prefetch(self, run_id: str) -> None:
+        if loading := self._prefetched.pop(run_id, None):
+            loading.cancel()
+
+    async def _load(self, run: Attempt) -> RunSpec:
+        service = self._service
+        found = await persistently(lambda: catalog.look_up(service.pool, run))
+        _check_allowed(found)
+        recipe, secrets = found.recipe, self._secrets(run, found)
+        main = await self._script(found, secrets.storage, recipe.script)
+        return RunSpec(
+            run=run,
+            org_id=found.org_id,
+            metered=found.metered,
+            recipe=recipe,
+            secrets=secrets,
+            main=main or await self._module(found, run),
+            deliver=await self._script(found, secrets.storage, recipe.deliver),
+            incremental=found.command.incremental
+            if found.command and run.job.incremental
+            else None,
+            runtimes=service.settings.runtimes,
+            catalog_version=found.catalog_version,
+        )
+
+    def _secrets(self, run: Attempt, found: catalog.RunLookup) -> Secrets:
+        """An identity that names no S3 server uses the operator's, but with its own keys."""
+        vault, settings = self._service.vault, self._service.settings
+        secrets = identities.decrypt_secrets(vault, run.job.run_as, found.encrypted_secrets)
+        server = {
+            "endpoint": secrets.storage.endpoint or settings.s3_endpoint,
+            "region": secrets.storage.region or settings.s3_region,
+        }
+        return secrets.model_copy(update={"storage": secrets.storage.model_copy(update=server)})
+
+    async def _script(
+        self, found: catalog.RunLookup, storage: Storage, script: Script | None
+    ) -> Source | None:
+        if script is None:
+            return None
+        if script.store_key is None:
+            file = await self.cache.from_s3(storage, script.uri)
+        elif sha256 := found.script_sha256.get(script.store_key):
+            file = await self.cache.from_store(found.org_id, sha256)
+        else:
+            raise StartFailure("script_missing", f"{script.uri} is not in the script store")
+        if script.sha256 and script.sha256 != file.sha256:
+            detail = f"{script.uri} has the sha256 {file.sha256}, not the pinned {script.sha256}"
+            raise StartFailure("script_changed", detail)
+        return ScriptSource(script.uri, file, script)
+
+    async def _module(self, found: catalog.RunLookup, run: Attempt) -> Source:
+        command, sha256 = found.command, found.module_sha256
+        if not (command and sha256) or (run.job.incremental and command.incremental is None):
+            detail = f"no module has the command {found.recipe.command}"
+            raise StartFailure("command_missing", detail)
+        return ModuleSource(command.id, await self.cache.from_store(found.org_id, sha256), command)
+
+
+async def _is_slow(run: Attempt, loading: asyncio.Task[RunSpec]) -> bool:
+    return run.job.reads_s3 and not (await asyncio.wait([loading], timeout=_SLOW_SECONDS))[0]
+
+
+def _check_allowed(found: catalog.RunLookup) -> None:
+    identity, workflow = found.identity_name, found.recipe.workflow
+    if found.identity_disabled:
+        raise StartFailure("identity_disabled", f"the identity {identity} is disabled")
+    if found.changed_since_takeover:
+        detail = f"its code was changed after the schedule stopped running as {identity}"
+        raise StartFailure("taken_over", detail)
+    if workflow and not found.workflow_exists:
+        raise StartFailure("workflow_deleted", f"the saved workflow {workflow} was deleted")

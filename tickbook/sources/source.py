@@ -1,0 +1,104 @@
+"""What a run executes: a tree of files with a digest, and the command that starts it."""
+
+import asyncio
+import hashlib
+import re
+import shutil
+from codecs import BOM_UTF8
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from tickbook.core.limits import MIB
+from tickbook.core.recipe import Script
+from tickbook.runner import handler_host
+from tickbook.sources import modules
+from tickbook.sources.header import Header
+from tickbook.sources.manifest import ModuleCommand
+from tickbook.sources.scripts import Cached
+
+
+@dataclass(frozen=True)
+class Program:
+    """A source that has been unpacked."""
+
+    sha256: str
+    argv: list[str]
+    needs_python: bool
+    """If so, `python` must be found on the PATH, in an environment that meets the header."""
+    header: Header = field(default_factory=Header)
+    unused_environment: str | None = None
+    """A virtual environment that a Python script's `#!` line names."""
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def file(self) -> Cached: ...
+
+    async def unpack(self, folder: Path, launcher: list[str]) -> Program:
+        """Write a private copy, so that no run can change what another one runs."""
+
+
+@dataclass(frozen=True)
+class ModuleSource:
+    name: str
+    file: Cached
+    command: ModuleCommand
+
+    async def unpack(self, folder: Path, launcher: list[str]) -> Program:
+        module = folder / "module"
+        await asyncio.to_thread(modules.unpack, self.file.path, module)
+        host = shutil.copy(handler_host.__file__, folder)
+        argv = [*(launcher or ["python"]), str(host), str(module), self.command.function]
+        return Program(self.file.sha256, argv, True, Header.read(module / "handlers/handler.py"))
+
+
+@dataclass(frozen=True)
+class ScriptSource:
+    name: str
+    file: Cached
+    script: Script
+
+    async def unpack(self, folder: Path, launcher: list[str]) -> Program:
+        if self.file.path.stat().st_size < MIB:  # A thread would cost more than the copy.
+            return self._unpack(folder, launcher)
+        return await asyncio.to_thread(self._unpack, folder, launcher)
+
+    def _unpack(self, folder: Path, launcher: list[str]) -> Program:
+        ending, sha256 = self.script.ending, self.file.sha256
+        copy = shutil.copyfile(self.file.path, folder / f"script{ending}")
+        with copy.open("rb") as opened:
+            first = opened.readline(4096)
+        if ending == ".sh" and (first.startswith(BOM_UTF8) or first.endswith(b"\r\n")):
+            # It was saved on Windows, and a shell would take each carriage return as text.
+            text = copy.read_bytes().removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+            copy.write_bytes(text)
+            sha256 = hashlib.sha256(text).hexdigest()
+        first_line = first.decode("utf-8-sig", "replace")
+        argv = self._command(copy, launcher or _usual_launcher(ending, first_line))
+        if ending == ".py":
+            return Program(sha256, argv, True, Header.read(copy), _environment_in(first_line))
+        python = ending == ".pyz" or launcher[:1] in (["python"], ["python3"])
+        return Program(sha256, argv, python)
+
+    def _command(self, file: Path, launcher: list[str]) -> list[str]:
+        main_class, args = self.script.main_class, self.script.args
+        if Path(launcher[0]).name == "java":
+            jar = ["-cp", str(file), main_class] if main_class else ["-jar", str(file)]
+            return [*launcher, *jar, *args]
+        return [*launcher, *(["--class", main_class] if main_class else []), str(file), *args]
+
+
+def _usual_launcher(ending: str, first_line: str) -> list[str]:
+    if ending != ".sh":
+        return ["java" if ending == ".jar" else "python"]
+    interpreter = first_line[2:].strip().split(maxsplit=1) if first_line.startswith("#!") else []
+    return interpreter or ["/bin/sh"]
+
+
+def _environment_in(first_line: str) -> str | None:
+    found = re.match(r"#!\s*(\S+)/bin/python", first_line)
+    return found[1] if found and found[1] not in ("/usr", "/usr/local") else None
