@@ -74,7 +74,7 @@ def test_each_fault_holds_the_position_and_delivers_nothing(feed):
     naive = {"id": "naive", "at": "2026-01-01T10:00:00"}
     for code, held, named in [
         ("raise ValueError", "run_failed", "exit code 1"),
-        ("import os; os.kill(os.getpid(), 9)", "run_failed", "exit code 137"),
+        ("import os; os.kill(os.getpid(), 9)", "run_failed", "killed by SIGKILL"),
         ("output = [1]", "unreadable_output", ""),
         ("output = {'other': []}", "items_field_missing", "rows"),
         (f"output = {{'rows': [{good}, {{'id': '', 'at': '{T}'}}]}}", "cursor_missing", ""),
