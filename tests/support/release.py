@@ -12,7 +12,7 @@ def unpack(folder):
     Python must be started with `-P` or in another folder, or else it finds today's source first.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    parts = ["tickbook", "workflows", "activities", "api", "worker.py"]
+    parts = ["tickbook", "workflows", "activities", "api", "worker.py", "temporal-dev.yaml"]
     archive = subprocess.check_output(
         ["git", "archive", COMMIT, *parts], cwd=Path(__file__).parents[2]
     )
