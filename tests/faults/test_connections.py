@@ -14,6 +14,7 @@ from tickbook.home import Home
 from tickbook.service import open_service
 from tickbook.settings import Settings
 from tickbook.store import connections
+from tickbook.store.address import Address
 from tickbook.store.database import UNAVAILABLE, create_pool, persistently, take_turns, transaction
 from tickbook.store.timeouts import within
 
@@ -138,7 +139,7 @@ async def test_sslrootcert_system_trusts_the_systems_authorities(servers, tmp_pa
         ("connect_timeout=soon", "connect_timeout"),
         ("sslrootcert=/absent.pem&sslmode=verify-full", "sslrootcert"),
         ("sslrootcert=system&sslmode=require", "verify-full"),
-        ("sslmode=require", "SSL"),
+        ("sslmode=require", "sslmode=disable"),
         ("channel_binding=require", "channel_binding"),
     ],
 )
@@ -147,3 +148,20 @@ async def test_an_option_that_cannot_work_is_named_at_start(servers, tmp_path, o
     with pytest.raises(Invalid, match=named):
         async with open_service(Home(tmp_path), settings, 1):
             pass
+
+
+@pytest.mark.parametrize(
+    ("place", "verified"),
+    [
+        ("db.example.com/tickbook", True),
+        ("localhost,192.0.2.1:5433/tickbook", True),
+        ("/tickbook?host=db.example.com", True),
+        ("db.example.com/tickbook?sslmode=disable", False),
+        ("LocalHost:5433,127.0.0.1,[::1]/tickbook", False),
+        ("%2Frun%2Fpostgresql/tickbook", False),
+        ("/tickbook?host=/run/postgresql", False),
+    ],
+)
+def test_a_server_on_another_machine_is_verified_unless_told_otherwise(place, verified):
+    tls = Address.parse(f"postgresql://tickbook:secret@{place}").tls
+    assert bool(tls and tls.check_hostname) == verified

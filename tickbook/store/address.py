@@ -1,9 +1,12 @@
-"""Reads the parts of a PostgreSQL URL that `psql` understands and asyncpg does not."""
+"""Reads a PostgreSQL URL: the options that asyncpg lacks, and a safe default for TLS."""
 
+import os
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from tickbook.store.failures import Misconfigured
 
@@ -26,17 +29,32 @@ class Address:
         seconds = options.pop("connect_timeout", "0")
         if not seconds.isdecimal():
             raise Misconfigured("connect_timeout must be a whole number of seconds")
+        login, at, hosts = parts.netloc.rpartition("@")
+        named = hosts or options.get("host") or os.environ.get("PGHOST", "")
+        chosen = "sslmode" in options or "service" in options or "PGSSLMODE" in os.environ
+        if not chosen and not all(map(_is_local, named.split(","))):
+            options["sslmode"] = "verify-full"
+            options.setdefault("sslrootcert", os.environ.get("PGSSLROOTCERT", "system"))
         trusts_system = options.get("sslrootcert") == "system"
         if trusts_system:
             del options["sslrootcert"]
         _require_files(options)
-        login, at, hosts = parts.netloc.rpartition("@")
         rest = f"{parts.path}?{urlencode(options)}"
         return cls(
             urls=[f"{parts.scheme}://{login}{at}{host}{rest}" for host in hosts.split(",")],
             connect_seconds=int(seconds) or _CONNECT_SECONDS,
             tls=_trusting_the_system(options) if trusts_system else None,
         )
+
+
+def _is_local(host_and_port: str) -> bool:
+    """Whether it names a Unix socket or the loopback interface, where nobody is on the wire."""
+    if unquote(host_and_port).startswith("/"):
+        return True
+    host = urlsplit(f"//{host_and_port}").hostname or "localhost"
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"
 
 
 def _require_files(options: dict[str, str]) -> None:

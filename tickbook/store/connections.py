@@ -48,9 +48,10 @@ _BEGIN_SESSION = """
         (SELECT count(set_config(name, value, false))
          FROM unnest($1::text[], $2::text[]) AS wanted (name, value))"""
 _THE_BACKEND = "pid = $1 AND backend_start = $2"
-# PgBouncer gives these the same error code as an outage of the server behind it.
+_NO_TLS = "rejected SSL upgrade"
+# PgBouncer gives its refusals the same error code as an outage of the server behind it.
 _REFUSED_FOR_GOOD = re.compile(
-    "unsupported startup parameter|authentication failed|no such database|rejected SSL upgrade"
+    f"unsupported startup parameter|authentication failed|no such database|{_NO_TLS}"
 )
 
 log = structlog.get_logger()
@@ -198,7 +199,7 @@ class Connector:
         except TimeoutError:
             raise NoAnswer from None
         except (OSError, ValueError, asyncpg.PostgresError, *UNAVAILABLE) as error:
-            raise (Unreachable if _may_pass(error) else Misconfigured)(str(error)) from error
+            raise (Unreachable if _may_pass(error) else Misconfigured)(_explain(error)) from error
         self._last_host = url
         return connection
 
@@ -220,6 +221,14 @@ async def _begin_session(url: str, tls: ssl.SSLContext | None) -> WatchedConnect
         connection.terminate()
         raise
     return connection
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"{error}; name the server's authority in the URL, as sslrootcert=FILE"
+    if _NO_TLS in str(error):
+        return f"{error}; turn on its TLS, or accept plain text with sslmode=disable in the URL"
+    return str(error)
 
 
 def _may_pass(error: Exception) -> bool:
