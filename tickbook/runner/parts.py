@@ -27,10 +27,10 @@ class RunnerParts:
         )
         # These batches are small, so that the first runs of a burst need not wait for the last.
         self.launch: Batcher[tuple[str, Start], set[str]] = Batcher(
-            partial(claims.launch, pool, runner_id), most=50
+            service.witness.counting(claims.launch), most=50
         )
         self.report: Batcher[tuple[str, Report], None] = Batcher(
-            partial(claims.report, pool, runner_id), most=200
+            service.witness.counting(claims.report), most=200
         )
         self.say_waiting: Batcher[tuple[str, str], None] = Batcher(
             partial(claims.say_waiting, pool), most=200

@@ -10,17 +10,16 @@ import structlog
 
 from tickbook.core.facts import Closing
 from tickbook.core.runs import Attempt, never_started
-from tickbook.home import write_private
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.execution import Execution
 from tickbook.runner.executor import Executor
 from tickbook.runner.failure import reason_for
+from tickbook.runner.identity import runner_id_of
 from tickbook.runner.monitor import CANCELLED, SHUT_DOWN, WRITTEN_OFF
 from tickbook.runner.parts import RunnerParts
 from tickbook.service import Service
 from tickbook.store import claims, runners
 from tickbook.store.database import UNAVAILABLE, persistently
-from tickbook.store.ids import new_id
 from tickbook.store.timeouts import within
 from tickbook.temporal.messages import Fetched
 
@@ -43,10 +42,9 @@ class Runner:
 
     @classmethod
     async def start(cls, service: Service, announcer: Announcer, executor: Executor) -> "Runner":
-        id_file = service.home.runner / "id"
-        if not (id_file.exists() and id_file.read_text()):
-            write_private(id_file, new_id("runner"))
-        runner = cls(RunnerParts(service, id_file.read_text(), announcer, executor))
+        runner_id = runner_id_of(service.home.runner)
+        await service.witness.begin(runner_id)
+        runner = cls(RunnerParts(service, runner_id, announcer, executor))
         await runner._adopt()
         return runner
 
