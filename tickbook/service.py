@@ -19,7 +19,7 @@ from tickbook.store import restoring
 from tickbook.store.connections import Connector
 from tickbook.store.database import Pool, migrate, persistently, pool_of, wait_for_server
 from tickbook.store.failures import Misconfigured
-from tickbook.store.keyring import Keyring
+from tickbook.store.keyring import Keyring, open_keyring
 from tickbook.store.vault import Vault
 from tickbook.witness import Witness
 
@@ -45,8 +45,7 @@ async def open_service(home: Home, settings: Settings, pool_size: int) -> AsyncI
     """Wait for the database, migrate it, and check that the secret key is its own."""
     if settings.database_url is None:
         raise Invalid("set TICKBOOK_DATABASE_URL, or use `tickbook up` for an embedded database")
-    url, vault = settings.database_url.get_secret_value(), Vault.open(home, settings)
-    keyring = Keyring(vault)
+    url = settings.database_url.get_secret_value()
     connector, embedded = Connector(url), _is_embedded(home, url)
     pool = await pool_of(connector, pool_size)
     try:
@@ -56,11 +55,11 @@ async def open_service(home: Home, settings: Settings, pool_size: int) -> AsyncI
             await persistently(lambda: migrate(pool))
         except (asyncpg.PostgresError, Misconfigured) as error:
             raise Invalid(f"cannot use the database: {error}", field="database_url") from None
-        await persistently(lambda: keyring.prepare(pool))
+        keyring = await persistently(lambda: open_keyring(pool, home, settings))
         if embedded:
             await _hold_if_copied(home, pool)
         witness = Witness(home.witness_file, pool, connector)
-        yield Service(home, settings, vault, url, pool, keyring, witness)
+        yield Service(home, settings, keyring.vault, url, pool, keyring, witness)
     finally:
         pool.terminate()
 

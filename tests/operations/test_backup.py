@@ -10,15 +10,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.operations.operating import tickbook
-from tests.support import Stack, wait_for
+from tests.operations.operating import install_feed, tickbook
+from tests.support import Stack, release, wait_for
 from tests.support.client import A_DAY, SELDOM, Api, moment
 from tests.support.servers import frozen
 from tests.support.stack import TICKBOOK
+from tickbook.cli.passphrase import read_passphrase
 from tickbook.home import Home
 from tickbook.stack import swap
 
 UNKNOWN = "restored: outcome unknown"
+PASSPHRASE = {"TICKBOOK_BACKUP_PASSPHRASE": "correct horse"}
 SETTINGS = "max_running = 7\n"
 
 
@@ -28,7 +30,7 @@ def past(tmp_path_factory):
     folder = tmp_path_factory.mktemp("past")
     marks, gate, file = folder / "marks", folder / "gate", folder / "tickbook.backup"
     mark = f"echo launched >> {marks}\n"
-    with closing(Stack(folder, toml=SETTINGS)) as stack:
+    with closing(Stack(folder, env=PASSPHRASE, toml=SETTINGS)) as stack:
         api = Api(stack.start())
         api.post("/credits/grants", {"amount_micros": 10**9})
         ticking = api.create(mark)
@@ -81,9 +83,26 @@ def test_a_backup_is_private_and_dated_by_its_snapshot(past):
     assert "--overwrite" in tickbook(past.stack.env, "backup", past.file, expect=1).stderr
 
 
+def test_a_backup_is_encrypted_and_opens_only_with_its_passphrase(past, tmp_path):
+    content = past.file.read_bytes()
+    secret_key = past.stack.home.secret_key_file.read_bytes().strip()
+    assert not any(part in content for part in (secret_key, past.stack.token.encode(), b"PGDMP"))
+
+    unset = past.stack.env | {"TICKBOOK_BACKUP_PASSPHRASE": ""}
+    assert "--plain" in tickbook(unset, "backup", tmp_path / "new", expect=1).stderr
+    assert not list(tmp_path.iterdir())
+    env, file = unset | {"TICKBOOK_HOME": str(tmp_path / "home")}, tmp_path / "passphrase"
+    assert "is encrypted" in tickbook(env, "restore", past.file, expect=1).stderr
+    file.write_text("wrong horse")
+    refused = tickbook(env, "restore", past.file, "--passphrase-file", file, expect=1)
+    assert "passphrase does not open" in refused.stderr
+    file.write_bytes(b"\xef\xbb\xbfcorrect horse\r\n")
+    assert read_passphrase(file, is_new=False) == "correct horse"
+
+
 def test_a_restore_holds_everything_and_admits_what_it_cannot_know(past, new_stack, tmp_path):
     launches = past.marks.read_text()
-    stack = new_stack(start=False)
+    stack = new_stack(start=False, env=PASSPHRASE)
     assert "5 schedules held" in tickbook(stack.env, "restore", past.file).stdout
     assert stack.home.settings_file.read_text() == SETTINGS
     api = Api(stack.start())
@@ -123,13 +142,13 @@ def test_a_restore_sets_data_aside_only_when_told_and_it_can_be_had_back(past, t
     assert not [*home.runner.iterdir(), *(home.path / "temporal").iterdir()]
 
     # What was set aside is a stopped home, and can be backed up like one.
-    tickbook(env | {"TICKBOOK_HOME": str(aside)}, "backup", "--out", tmp_path / "later")
-    elsewhere = env | {"TICKBOOK_HOME": str(tmp_path / "home")}
+    tickbook(env | {"TICKBOOK_HOME": str(aside)}, "backup", "--plain", "--out", tmp_path / "later")
+    elsewhere = env | {"TICKBOOK_HOME": str(tmp_path / "home"), "TICKBOOK_BACKUP_PASSPHRASE": ""}
     assert "6 schedules held" in tickbook(elsewhere, "restore", tmp_path / "later").stdout
 
 
 def test_a_killed_restore_leaves_nothing_that_starts(past, new_stack):
-    stack = new_stack(start=False)
+    stack = new_stack(start=False, env=PASSPHRASE)
     draft = swap.draft_of(stack.home)
     with subprocess.Popen([*TICKBOOK, "restore", past.file], env=stack.env) as restoring:
         wait_for((draft.path / "postgres/data/postmaster.pid").exists, 60)
@@ -187,3 +206,32 @@ def test_a_damaged_or_foreign_archive_changes_nothing(past, tmp_path, spoil, com
     env = past.stack.env | {"TICKBOOK_HOME": str(home)}
     assert complaint in tickbook(env, "restore", file, expect=1).stderr
     assert [path.name for path in home.iterdir()] == ["up.lock"]
+
+
+@pytest.mark.slow
+def test_a_backup_made_by_the_last_release_restores_whole(new_stack, tmp_path):
+    old, file = new_stack(env=release.unpack(tmp_path / "release")), tmp_path / "backup"
+    api = Api(old)
+    schedule = api.create(**install_feed(api, "feed"))
+    api.entries(schedule, state="SUCCEEDED")
+    api.settle(schedule)
+    run = api.runs(schedule, state="SUCCEEDED")[0]["id"]
+
+    def stored(api):
+        path = f"/runs/{run}"
+        return api.logs(run), api.get(f"{path}/output"), api.all(f"{path}/items")
+
+    before, receipts = stored(api), api.export(schedule)
+    assert "plain" not in api.get("/identities/feed"), "it is the release that runs"
+    tickbook(old.env, "backup", file)
+    old.stop()
+
+    new = new_stack(start=False)
+    tickbook(new.env, "restore", file)
+    api = Api(new.start())
+    assert held(api, schedule)
+    assert (stored(api), new.token) == (before, old.token)
+    assert api.export(schedule).startswith(receipts)
+    # The handler fails unless it gets the identity's secret.
+    assert api.ended(api.run_now(schedule))["state"] == "SUCCEEDED"
+    api.verified(schedule)

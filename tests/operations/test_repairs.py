@@ -114,7 +114,10 @@ def test_a_backup_that_cannot_be_finished_leaves_the_last_one_as_it_was(own, tmp
     file.write_text("the last backup")
     cramped = ["sh", "-c", 'ulimit -f 16; exec "$@"', "-", *TICKBOOK]
     done = subprocess.run(
-        [*cramped, "backup", file, "--overwrite"], env=own.env, capture_output=True, text=True
+        [*cramped, "backup", file, "--overwrite", "--plain"],
+        env=own.env,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 1
     assert "cannot write" in done.stderr

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import asyncpg
 from temporalio.envconfig import ClientConfig
 
-from tickbook.core.errors import Conflict, Invalid, NotFound, TickbookError
+from tickbook.core.errors import Conflict, Invalid, TickbookError
 from tickbook.home import Home
 from tickbook.settings import Settings, load_settings
 from tickbook.stack import postgres
@@ -42,15 +42,6 @@ def names_temporal(settings: Settings) -> bool:
     return bool(
         settings.temporal_address or ClientConfig.load_client_connect_config().get("target_host")
     )
-
-
-def read_secret(home: Home, settings: Settings) -> str:
-    """Read the secret key. Unlike the service, an operator's command never creates one."""
-    if settings.secret_key:
-        return settings.secret_key.get_secret_value().strip()
-    if not home.secret_key_file.exists():
-        raise NotFound(f"{home.secret_key_file} is missing, and TICKBOOK_SECRET_KEY is not set")
-    return home.secret_key_file.read_text(encoding="utf-8-sig").strip()
 
 
 @asynccontextmanager

@@ -21,7 +21,7 @@ from tickbook.store import checks, health, runners
 from tickbook.store.database import Pool, now
 from tickbook.store.keyring import Keyring
 from tickbook.store.timeouts import within
-from tickbook.store.vault import Vault
+from tickbook.store.vault import Vault, read_secret
 from tickbook.temporal.client import connect, ping
 
 _TIMEOUT_SECONDS = 10
@@ -103,7 +103,7 @@ async def _check_clock(pool: Pool) -> Finding:
 
 async def _check_secret_key(home: Home, settings: Settings, pool: Pool) -> Finding:
     try:
-        await Keyring(Vault(access.read_secret(home, settings))).signer(pool)
+        await Keyring(Vault(read_secret(home, settings))).signer(pool)
     except (TickbookError, ValueError) as error:
         remedy = "give every process the secret key that the first one made; a backup holds it"
         return fault("secret key", str(error), remedy)

@@ -7,7 +7,6 @@ from tickbook.admin.access import (
     has_embedded_database,
     names_temporal,
     open_database,
-    read_secret,
     require_this_version,
 )
 from tickbook.core.errors import NotFound
@@ -16,7 +15,7 @@ from tickbook.settings import load_settings
 from tickbook.store import identities, journals, receipts
 from tickbook.store.database import Pool, transaction
 from tickbook.store.keyring import Keyring
-from tickbook.store.vault import Vault
+from tickbook.store.vault import Vault, read_secret
 from tickbook.temporal.client import connect
 from tickbook.temporal.signals import Signals
 

@@ -1,12 +1,13 @@
 """`tickbook restore`: goes back to a backup, and holds every schedule until it is resumed."""
 
 import subprocess
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from tickbook.admin import archive
-from tickbook.admin.access import connected, open_database, read_secret, require_this_version
+from tickbook.admin.access import connected, open_database, require_this_version
 from tickbook.admin.repairs import issue_operator_key
 from tickbook.core.errors import Conflict, Invalid, NotFound, TickbookError
 from tickbook.core.values import iso
@@ -19,7 +20,7 @@ from tickbook.stack.processes import Processes
 from tickbook.store import restoring, runners
 from tickbook.store.database import migrate, now
 from tickbook.store.keyring import Keyring
-from tickbook.store.vault import Vault
+from tickbook.store.vault import Vault, read_secret
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Restored:
     set_aside: Path | None = None
 
 
-async def restore(home: Home, path: Path, *, replace: bool) -> Restored:
+async def restore(
+    home: Home, path: Path, ask_passphrase: Callable[[], str], *, replace: bool
+) -> Restored:
     if not path.is_file():
         raise NotFound(f"no file {path}")
     async with Processes(home).in_charge():  # Which, on leaving, moves the draft in or drops it.
@@ -41,7 +44,7 @@ async def restore(home: Home, path: Path, *, replace: bool) -> Restored:
         draft = swap.draft_of(home)
         try:
             draft.create()
-            manifest = archive.unpack(path, draft.path)
+            manifest = archive.unpack(path, draft.path, ask_passphrase)
         except OSError as error:
             raise TickbookError(f"cannot unpack {path}: {error.strerror}") from None
         arriving = {postgres.NAME, archive.OWNER_TOKEN, *(f.name for f in draft.path.iterdir())}

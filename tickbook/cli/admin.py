@@ -4,9 +4,11 @@ import asyncio
 import sys
 from dataclasses import asdict
 from datetime import datetime
+from functools import partial
 from json import dumps
 from pathlib import Path
 
+from tickbook.cli.passphrase import read_passphrase
 from tickbook.core.amounts import counted
 from tickbook.core.errors import Invalid
 from tickbook.core.values import floor_second, iso
@@ -14,30 +16,48 @@ from tickbook.home import Home
 
 
 def backup(
-    file: Path | None = None, /, *, out: Path | None = None, overwrite: bool = False
+    file: Path | None = None,
+    /,
+    *,
+    out: Path | None = None,
+    overwrite: bool = False,
+    passphrase_file: Path | None = None,
+    plain: bool = False,
 ) -> None:
-    """Save the embedded stack's database, keys and settings in one file, running or not.
+    """Save the embedded stack's database, keys and settings in one encrypted file, running or not.
 
     Parameters
     ----------
     file
-        The file to write. It holds the secret key, so keep it private.
+        The file to write.
     out
         The same as FILE.
     overwrite
         Replace the file if it exists.
+    passphrase_file
+        A file that holds the passphrase. Otherwise it is TICKBOOK_BACKUP_PASSPHRASE, or asked for.
+    plain
+        Do not encrypt it. Whoever reads the file then has every secret, and can sign receipts.
     """
     from tickbook.admin.backup import back_up
 
     path = file or out
     if path is None or (file and out):
         raise Invalid("name one file to write: tickbook backup FILE")
-    moment = asyncio.run(back_up(Home.locate(), path, overwrite=overwrite))
+    if plain and passphrase_file:
+        raise Invalid("give either --plain or --passphrase-file")
+    ask = None if plain else partial(read_passphrase, passphrase_file, is_new=True)
+    moment = asyncio.run(back_up(Home.locate(), path, ask, overwrite=overwrite))
     print(f"Backed up as of {iso(floor_second(moment))} to {path}")
 
 
 def restore(
-    file: Path | None = None, /, *, replace: bool = False, recovered_to: str | None = None
+    file: Path | None = None,
+    /,
+    *,
+    replace: bool = False,
+    recovered_to: str | None = None,
+    passphrase_file: Path | None = None,
 ) -> None:
     """Go back to a backup. Every schedule is then held until it is resumed.
 
@@ -50,11 +70,14 @@ def restore(
     recovered_to
         In place of FILE, for a PostgreSQL server of your own that you have put back in time: the
         moment that it now stands at, like 2027-03-01T04:00:00Z.
+    passphrase_file
+        A file that holds the passphrase. Otherwise it is TICKBOOK_BACKUP_PASSPHRASE, or asked for.
     """
     from tickbook.admin import restore as restoring
 
     if file and not recovered_to:
-        done = asyncio.run(restoring.restore(Home.locate(), file, replace=replace))
+        ask = partial(read_passphrase, passphrase_file, is_new=False)
+        done = asyncio.run(restoring.restore(Home.locate(), file, ask, replace=replace))
     elif recovered_to and not file:
         done = asyncio.run(restoring.hold_recovered(Home.locate(), _moment(recovered_to)))
     else:
@@ -104,6 +127,14 @@ def owner_token() -> None:
     from tickbook.admin import repairs
 
     print(asyncio.run(repairs.new_owner_token(Home.locate())))
+
+
+def reset_database_password() -> None:
+    """Give the stopped embedded database a new password, when its password file is lost."""
+    from tickbook.admin import database_password
+
+    asyncio.run(database_password.reset_database_password(Home.locate()))
+    print("The database has a new password. Start Tickbook again with: tickbook up")
 
 
 def _moment(text: str) -> datetime:

@@ -47,6 +47,7 @@ _COMMANDS = {
         "restore": "admin:restore",
         "rebuild": "admin:rebuild",
         "owner-token": "admin:owner_token",
+        "reset-database-password": "admin:reset_database_password",
     },
 }
 

@@ -58,7 +58,12 @@ class Postgres:
         self._password_file = folder / "password"
         if not self._data.exists():
             write_private(self._password_file, secrets.token_hex(32))
-        password = self._password_file.read_text()
+        elif not self._password_file.exists():
+            raise TickbookError(
+                f"{self._password_file} is missing: put it back, or give the database a new "
+                "password with `tickbook reset-database-password`"
+            )
+        password = self._password_file.read_text().strip()
         self.url = f"postgresql://{ROLE}:{password}@/{DATABASE}?host={socket_folder}&port={PORT}"
         # SIGINT is the fast shutdown, which does not wait for clients to leave.
         self.part = Part(NAME, self.launch, signal.SIGINT, grace_seconds=20)

@@ -4,25 +4,19 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tickbook.core.errors import Invalid
+from tickbook.home import Home
 from tickbook.receipts.envelope import Signer
+from tickbook.settings import Settings
 from tickbook.store.database import Connection, Pool, Sql, take_turns, transaction
-from tickbook.store.vault import Vault
+from tickbook.store.vault import Vault, create_secret, read_secret
 
 CURRENT_KEY_ID = "(SELECT id FROM signing_keys ORDER BY n DESC LIMIT 1)"
 
 
 class Keyring:
     def __init__(self, vault: Vault) -> None:
-        self._vault = vault
+        self.vault = vault
         self._signer: Signer | None = None
-
-    async def prepare(self, pool: Pool) -> None:
-        """Make the first key, or prove by opening the present one that the secret key is right."""
-        async with transaction(pool) as connection:
-            await take_turns(connection, "signing keys")
-            if await connection.fetchval(f"SELECT {CURRENT_KEY_ID}") is None:
-                await self.rotate(connection)
-            await self.signer(connection)
 
     async def signer(self, sql: Sql, current_id: str | None = None) -> Signer:
         """The newest key. A caller that has just read its id saves the query."""
@@ -30,7 +24,7 @@ class Keyring:
             return self._signer
         (row,) = await sql.fetch(f"SELECT id, sealed FROM signing_keys WHERE id = {CURRENT_KEY_ID}")
         try:
-            private = self._vault.decrypt(row["sealed"], row["id"])
+            private = self.vault.decrypt(row["sealed"], row["id"])
         except InvalidTag:
             raise Invalid(
                 "this is not the key that the database was set up with; "
@@ -49,9 +43,23 @@ class Keyring:
             "INSERT INTO signing_keys (id, public_pem, sealed) VALUES ($1, $2, $3)",
             signer.key_id,
             signer.public_pem,
-            self._vault.encrypt(key.private_bytes_raw(), signer.key_id),
+            self.vault.encrypt(key.private_bytes_raw(), signer.key_id),
         )
         return signer
+
+
+async def open_keyring(pool: Pool, home: Home, settings: Settings) -> Keyring:
+    """Make a new database's keys, or prove by opening its signing key that the secret is right."""
+    async with transaction(pool) as connection:
+        await take_turns(connection, "signing keys")
+        is_new = await connection.fetchval(f"SELECT {CURRENT_KEY_ID}") is None
+        if is_new:
+            create_secret(home, settings)
+        keyring = Keyring(Vault(read_secret(home, settings)))
+        if is_new:
+            await keyring.rotate(connection)
+        await keyring.signer(connection)
+    return keyring
 
 
 async def public_pem(sql: Sql) -> str:

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from tickbook.core.errors import Invalid
+from tickbook.core.errors import Invalid, NotFound
 from tickbook.home import Home, write_private
 from tickbook.settings import Settings
 
@@ -23,16 +23,6 @@ class Vault:
         self.secret = secret
         self._cipher = AESGCM(self.key_for("encryption"))
 
-    @classmethod
-    def open(cls, home: Home, settings: Settings) -> "Vault":
-        if settings.secret_key:
-            return cls(settings.secret_key.get_secret_value().strip())
-        if not home.secret_key_file.exists():
-            home.create()
-            with contextlib.suppress(FileExistsError):  # Another process was first.
-                write_private(home.secret_key_file, secrets.token_hex(32) + "\n", replace=False)
-        return cls(home.secret_key_file.read_text(encoding="utf-8-sig").strip())
-
     def key_for(self, purpose: str) -> bytes:
         return HKDF(SHA256(), length=32, salt=None, info=purpose.encode()).derive(
             self.secret.encode()
@@ -45,3 +35,23 @@ class Vault:
 
     def decrypt(self, sealed: bytes, owner: str) -> bytes:
         return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], owner.encode())
+
+
+def read_secret(home: Home, settings: Settings) -> str:
+    if settings.secret_key:
+        return settings.secret_key.get_secret_value().strip()
+    if not home.secret_key_file.exists():
+        raise NotFound(
+            f"{home.secret_key_file} is missing, and no new key could open the database: copy it "
+            "from the first machine or from where you keep it, set TICKBOOK_SECRET_KEY, or go "
+            "back to a backup with `tickbook restore FILE --replace`"
+        )
+    return home.secret_key_file.read_text(encoding="utf-8-sig").strip()
+
+
+def create_secret(home: Home, settings: Settings) -> None:
+    """Write a secret key, unless there is one. This is only for a database that has used none."""
+    if not settings.secret_key and not home.secret_key_file.exists():
+        home.create()
+        with contextlib.suppress(FileExistsError):  # Another process was first.
+            write_private(home.secret_key_file, secrets.token_hex(32) + "\n", replace=False)
