@@ -86,6 +86,19 @@ def test_a_queued_command_is_waited_for_and_then_explained(new_stack, monkeypatc
         assert client.post(f"/schedules/{schedule}/pause")["state"] == "PAUSED"
 
 
+@pytest.mark.parametrize(("last", "done"), [("z", True), ("cz", False)])
+def test_waiting_for_many_changes_shows_progress_and_ends_at_a_stall(
+    monkeypatch, capsys, last, done
+):
+    client, polls = Client("http://127.0.0.1", "unused"), iter(["bcz", "cz", last])
+    monkeypatch.setattr(client, "all", lambda _: [{"schedule_id": each} for each in next(polls)])
+    monkeypatch.setattr("tickbook.cli.client._PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("tickbook.cli.client._STALLED_TIMEOUT_SECONDS", -1)
+
+    assert client.wait_for_schedules({"a", "b", "c"}) == done
+    assert capsys.readouterr().err.splitlines()[-1] == "2 of 3 changes have taken effect."
+
+
 def test_a_table_shows_markup_and_escapes_as_text_and_stays_aligned(capsys):
     table([["[red]\x1b[2J\n", "a"], ["日本", "b"]])
 
