@@ -62,6 +62,12 @@ async def remove_member(visit: Admin, member: str) -> Done:
     return Done(notice=f"Removed {(await members.remove_member(visit.session, member)).name}.")
 
 
+@router.post("/settings/members/{member}/reset-access")
+async def reset_access(visit: Admin, member: str) -> Done:
+    reset = await members.reset_access(visit.session, member)
+    return Done(notice=f"{reset.name} signs in with this key. {_SHOWN_ONCE}", secret=reset.token)
+
+
 @router.post("/settings/keys")
 async def create_key(visit: Member, form: Posted) -> Done:
     key = await members.create_key(visit.session, members.NewKey(name=form["name"]))

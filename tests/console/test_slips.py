@@ -101,6 +101,16 @@ def test_the_role_goes_back_to_member_after_an_admin_is_added(page, api):
     assert [roles[name] for name in names] == ["admin", "member"]
 
 
+def test_an_owner_resets_the_access_of_a_member_who_lost_their_key(page, api, stack):
+    member = api.post("/members", {"name": unique(), "role": "member"})
+    page.goto("/settings")
+    save(page, f"Reset access of {member['name']}")
+    with stack.client(page.get_by_label("Key", exact=True).input_value()) as theirs:
+        assert theirs.get("/v1/me").json()["id"] == member["id"]
+    press(page, "Done")
+    expect(page.locator(f"#{member['id']}")).to_contain_text("Access reset")
+
+
 def test_deliver_arguments_with_no_deliver_script_are_refused(page):
     page.goto("/schedules/new")
     fill(page, "Name", unique())
