@@ -43,3 +43,10 @@ def test_the_supervisor_loads_no_heavy_library():
 
     assert "tickbook.stack.tools" in loaded
     assert not {"rattler", "pydantic", "temporalio", "httpx"} & set(loaded)
+
+
+@pytest.mark.usefixtures("empty_cache")
+def test_a_tool_that_has_lost_a_file_is_installed_again():
+    SMALL_TOOL.program("make").unlink()
+
+    assert subprocess.check_output([SMALL_TOOL.program("make"), "--version"]).startswith(b"GNU")

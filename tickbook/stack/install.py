@@ -17,9 +17,9 @@ async def install(tool: Tool) -> None:
     # One lock for all tools, so that two installs never draw over each other's progress bars.
     with tool.prefix.with_name("install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if tool.marker.exists():
+        if tool.is_installed():
             return
-        print(f"Installing {tool.package} {tool.version} (first use only)", file=sys.stderr)
+        print(f"Installing {tool.package} {tool.version} into the cache", file=sys.stderr)
         if tool.prefix.exists():
             shutil.rmtree(tool.prefix)
         downloads = tool.prefix.with_name(f"{tool.prefix.name}.downloads")
@@ -32,7 +32,10 @@ async def install(tool: Tool) -> None:
         await rattler.install(records, tool.prefix, cache_dir=downloads / "packages")
         shutil.rmtree(downloads)
         os.sync()
-        tool.marker.touch()
+        files = [path.relative_to(tool.prefix) for path in tool.prefix.rglob("*") if path.is_file()]
+        draft = tool.marker.with_suffix(".draft")
+        draft.write_text("\n".join(map(str, files)), encoding="utf-8")
+        draft.replace(tool.marker)
 
 
 if __name__ == "__main__":

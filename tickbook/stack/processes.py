@@ -100,8 +100,8 @@ class Processes:
         return process
 
     async def install(self, name: str, tool: Tool) -> None:
-        """Install a tool on first use, in a child that `stop` can end like any other."""
-        if not tool.marker.exists():
+        """Install a tool if it is missing, in a child that `stop` can end like any other."""
+        if not tool.is_installed():
             await (await self.start(name, tool.install_command)).wait()
             tool.require_installed()
 

@@ -13,11 +13,13 @@ from typing import Any
 
 from tickbook.core.errors import TickbookError
 from tickbook.stack.processes import Processes
+from tickbook.stack.tools import Tool
 
 FIRST_BACKOFF_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 10
 STEADY_AFTER_SECONDS = 5
 MAX_CRASHES_AT_START = 5
+TOOL_CHECK_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,17 @@ class Supervisor:
         finally:
             await self.processes.stop(part.name, part.stop_signal, part.grace_seconds)
 
+    async def keep_installed(self, tool: Tool) -> None:
+        """A server that is running still loads files from its tool's folder."""
+        while True:
+            await asyncio.sleep(TOOL_CHECK_SECONDS)
+            if self.was_ready and not tool.marker.exists():
+                try:
+                    await self.processes.install(f"install {tool.package}", tool)
+                except (OSError, TickbookError) as error:
+                    say(str(error))
+                    await asyncio.sleep(LONGEST_BACKOFF_SECONDS)
+
     def _note_error(self, task: asyncio.Task[None]) -> None:
         error = None if task.cancelled() else task.exception()
         if error and not self.ended.done():
@@ -70,7 +83,10 @@ class Supervisor:
             launched = time.monotonic()
             try:
                 status = await (await part.launch()).wait()
-            except OSError as error:  # A full disk, say, which may pass.
+            except (OSError, TickbookError) as error:
+                # A full disk may pass, and so may the network outage that fails a new install.
+                if isinstance(error, TickbookError) and not self.was_ready:
+                    raise
                 await self.processes.stop(part.name, signal.SIGKILL, 1)
                 cause = f"could not start ({error})"
             else:

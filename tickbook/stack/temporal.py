@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import re
 import shutil
 import signal
 from asyncio.subprocess import Process
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,21 @@ import yaml
 from tickbook.stack import tools
 from tickbook.stack.cpus import CPU_COUNT
 from tickbook.stack.network import LOOPBACK, PROBE_INTERVAL_SECONDS, ask, free_port
-from tickbook.stack.processes import Processes, environment_without
-from tickbook.stack.supervisor import Part
+from tickbook.stack.processes import LOG_ROTATION_BYTES, Processes, environment_without
+from tickbook.stack.supervisor import Part, say
 
 NAME = "temporal"
 SETTINGS_FILE = Path(__file__).parents[2] / "temporal-dev.yaml"
 DATABASE_FILE = "temporal.db"
 UI_PORT_OFFSET = 1000
 GRPC_PORT_OFFSET = 2000
+LOG_CHECK_SECONDS = 0.5
+# The server goes on answering with a damaged file, and says so only in its log. Checking the file
+# at each start would mean reading gigabytes, and would miss damage that is done later.
+DAMAGE = re.compile(
+    rb"database disk image is malformed|file is not a database|no such table"
+    rb"|corrupted history event batch"
+)
 
 
 class Temporal:
@@ -34,11 +43,44 @@ class Temporal:
         self._ui_port = free_port(api_port and api_port + UI_PORT_OFFSET)
         self.address = f"{LOOPBACK}:{self._port}"
         self.ui = f"http://{LOOPBACK}:{self._ui_port}"
+        self._log = processes.log_file(NAME)
+        self._log_read_to = self._log.stat().st_size if self._log.exists() else 0
+        self._damaged = False
         self.configured = asyncio.Event()
         self.part = Part(NAME, self._launch, signal.SIGTERM, grace_seconds=5)
 
+    async def watch(self) -> None:
+        """Kill the server if its file is damaged, so that it starts again with a new one."""
+        while True:
+            await asyncio.sleep(LOG_CHECK_SECONDS)
+            if self._read_log():
+                await self._processes.stop(NAME, signal.SIGKILL, 1)
+
+    def _read_log(self) -> bool:
+        """Whether the new lines tell of damage. A log that has grown large is then emptied."""
+        news = b""
+        with suppress(OSError), self._log.open("r+b") as log:
+            log.seek(self._log_read_to if self._log_read_to <= self._log.stat().st_size else 0)
+            news = log.read()
+            self._log_read_to = log.tell()
+            if self._log_read_to > LOG_ROTATION_BYTES:
+                self._log_read_to = log.truncate(0)
+        found = bool(DAMAGE.search(news))
+        self._damaged |= found
+        return found
+
+    def _set_aside_if_damaged(self) -> None:
+        self._read_log()
+        if self._damaged and self._folder.exists():
+            aside = self._folder.with_name(f"{NAME}.damaged")
+            shutil.rmtree(aside, ignore_errors=True)
+            self._folder.rename(aside)
+            say(f"Temporal's data is damaged; it is now in {aside}. Schedules go on from receipts")
+        self._damaged = False
+
     async def _launch(self) -> Process:
         await self._processes.install(NAME, tools.TEMPORAL)
+        self._set_aside_if_damaged()
         self._clear_unusable_database()
         http_port = free_port()
         server = await self._processes.start(
@@ -74,6 +116,7 @@ class Temporal:
             "server",
             "start-dev",
             "--disable-config-file",
+            "--log-level=error",
             f"--ip={LOOPBACK}",
             f"--port={self._port}",
             f"--ui-port={self._ui_port}",

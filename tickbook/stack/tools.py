@@ -23,8 +23,16 @@ class Tool:
 
     @property
     def marker(self) -> Path:
-        """Written last, so that an interrupted install is never taken for a whole one."""
+        """Lists the tool's files. It is written last, so an interrupted install has none."""
         return self.prefix / ".installed"
+
+    def is_installed(self) -> bool:
+        """False also if some of its files are gone, as after a cache cleaner has been by."""
+        try:
+            files = self.marker.read_text(encoding="utf-8").splitlines()
+        except FileNotFoundError:
+            return False
+        return all((self.prefix / file).exists() for file in files)
 
     @property
     def install_command(self) -> list[str]:
@@ -32,7 +40,7 @@ class Tool:
         return [sys.executable, "-P", "-m", "tickbook.stack.install", self.package, self.version]
 
     def require_installed(self) -> None:
-        if not self.marker.exists():
+        if not self.is_installed():
             raise TickbookError(
                 f"could not install {self.package} {self.version} from conda-forge into "
                 f"{self.prefix}; the first use needs the network",
@@ -40,7 +48,7 @@ class Tool:
             )
 
     def program(self, name: str) -> Path:
-        if not self.marker.exists():
+        if not self.is_installed():
             subprocess.run(self.install_command, stdin=subprocess.DEVNULL, check=False)
             self.require_installed()
         return self.prefix / "bin" / name

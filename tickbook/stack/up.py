@@ -18,6 +18,7 @@ from tickbook.stack.postgres import embedded_postgres
 from tickbook.stack.processes import Processes, environment_without
 from tickbook.stack.supervisor import Part, Supervisor, say
 from tickbook.stack.temporal import Temporal
+from tickbook.stack.tools import POSTGRES, TEMPORAL
 
 WORKER_GRACE_SECONDS = 25
 API_GRACE_SECONDS = 7
@@ -64,10 +65,13 @@ async def _start(
     if config.embed_postgres:
         postgres = await parts.enter_async_context(embedded_postgres(processes))
         await parts.enter_async_context(supervisor.running(postgres.part))
+        await parts.enter_async_context(supervisor.background(supervisor.keep_installed(POSTGRES)))
         servers["database_url"] = postgres.url
     temporal = None if config.temporal_address else Temporal(processes, config.port)
     if temporal:
         await parts.enter_async_context(supervisor.running(temporal.part))
+        await parts.enter_async_context(supervisor.background(temporal.watch()))
+        await parts.enter_async_context(supervisor.background(supervisor.keep_installed(TEMPORAL)))
         servers |= {
             "temporal_address": temporal.address,
             "temporal_ui": temporal.ui,
