@@ -90,7 +90,8 @@ def test_no_secret_is_in_a_history_receipt_log_reply_or_the_database(api, stack)
         "history": (shown, history),
         "receipts": api.events(schedule),
         "service log": (stack.output(), [f.read_bytes() for f in stack.home.path.rglob("*.log")]),
-        "replies": (identity, run, api.all("/identities"), api.get(f"/runs/{run['id']}/output")),
+        "replies": (identity, run, api.all("/identities")),
+        "a member's output": api.member("member").get(f"/runs/{run['id']}/output"),
         "refusal": api.post("/identities", misspelt, expect=422),
         "database": subprocess.check_output(dump),
     }
