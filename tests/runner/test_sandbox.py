@@ -134,6 +134,15 @@ def test_a_runtime_opens_more(machine):
     assert more == {"me/.bashrc"}
 
 
+def test_a_runtimes_launcher_is_read_only_and_its_neighbours_are_not(machine):
+    launcher = {"launcher": [str(machine.root / "data/sales/old.csv")]}
+    lost = machine.files_where(": >> $f") ^ machine.files_where(": >> $f", **launcher)
+    assert lost == {"data/sales/old.csv"}
+    assert machine.run("mv -T data/sales data/moved", **launcher).returncode != 0
+    made = machine.run("touch data/sales/new.csv", **launcher).returncode == 0
+    assert made == bool(machine.access().mounts)
+
+
 def test_a_runtimes_paths_must_be_absolute():
     with pytest.raises(ValueError, match="must begin with"):
         Runtime(writable=["data"])

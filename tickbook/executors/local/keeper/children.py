@@ -69,7 +69,7 @@ class Children:
         """By process id, what to call with its exit status."""
 
     def start(self, launch: Launch, on_exit: Callable[[int], None]) -> Family:
-        """Raises OSError or ValueError if the command cannot be started."""
+        """Raises what `Popen` does, or RuntimeError if the system has no thread to spare."""
         mark = next(self._marks)
         if sys.platform == "linux":
             with suppress(ValueError):  # Under a low hard limit, the session has to do.

@@ -54,7 +54,7 @@ class Script:
         started_at = time.time()
         try:
             self._family = self._owner.children.start(self._launch, self._exited)
-        except (OSError, ValueError, subprocess.SubprocessError) as error:
+        except (OSError, ValueError, RuntimeError, subprocess.SubprocessError) as error:
             self.log.write(f"{_cause(error)}\n".encode(errors="replace"))
             self.stop("launch_failed")
             return

@@ -114,9 +114,10 @@ def _mount(mounts: dict[str, int]) -> None:
 
         # All are copied first, since a mount hides the paths beneath it.
         copies = {path: copy_of(path, recursive=True) for path in mounts if mounts[path] > HIDDEN}
+        restricted = tuple(f"{path}/" for path, level in mounts.items() if level < WRITE)
         pinned = {"/"}
         for path, level in mounts.items():
-            if not any(path.startswith(f"{outer}/") for outer in mounts):
+            if os.path.isdir(path) and not path.startswith(restricted):
                 # Renaming a folder above this one would uncover it for later scripts. Linux never
                 # renames a mount point, so each such folder is made one, in a stack of mounts that
                 # the last covers. Mounting them in place would break renames between data files.

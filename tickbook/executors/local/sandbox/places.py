@@ -26,7 +26,7 @@ _SYSTEM = {
 }
 _GPU_DEVICES = ("nvidia*", "dri", "kfd")
 
-_BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "conf", "pyvenv.cfg")
+_BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "include", "conf")
 _BESIDE_SHIMS = ("bin", "libexec", "plugins", "pyenv.d", "version", "versions", "installs")
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PIP_CACHE_DIR")
 _CERTIFICATE_VARIABLES = (
@@ -83,6 +83,8 @@ def programs(folders: Iterable[str]) -> Iterator[Path]:
         yield folder
         if folder.is_relative_to("/usr"):
             continue  # It holds thousands of links, all to places that can be read already.
+        if os.path.exists(folder.parent / "pyvenv.cfg"):
+            yield folder.parent
         beside = {"bin": _BESIDE_PROGRAMS, "shims": _BESIDE_SHIMS}.get(folder.name, ())
         yield from _existing(folder.parent / name for name in beside)
         for target in _existing(path for path in folder.glob("*") if os.path.islink(path)):

@@ -65,7 +65,7 @@ class Sandbox:
         rules.limit([*places.caches(), *places.installation()], READ)
         rules.make_read_only(places.needed_by_scripts())
         rules[str(home.resolve())] = HIDDEN
-        self._may_mount = mounts
+        self._may_mount = mounts and os.geteuid() == 0
         if failure := self._try_out():
             self._may_mount = False
             if failure := self._try_out():
@@ -121,22 +121,25 @@ class Sandbox:
         return self._by_runtime[key]
 
     def _to_mount(self, rules: "_Rules") -> dict[str, int]:
-        """The rules for restricted folders that lie in data folders, and for all inside them.
+        """The rules for restricted paths that lie in data folders, and for all inside them.
 
         Landlock can restrict /data/tickbook only by also refusing new files in /data itself. A
         mount has no such side effect, but only root outside a container may make one.
         """
-        outermost = tuple(
-            f"{path}/"
-            for path, level in rules.items()
+        # Only a folder can be covered, so a hidden file is left to Landlock.
+        mountable = {path: n for path, n in rules.items() if n > HIDDEN or os.path.isdir(path)}
+        outermost = [
+            path
+            for path, level in mountable.items()
             if level < WRITE
             and parent_of(path) not in self._never_whole
             and rules.level_of(parent_of(path)) == WRITE
-            and os.path.isdir(path)
-        )
-        inside = (path for path in sorted(rules) if f"{path}/".startswith(outermost))
-        # Only a folder can be covered, so a hidden file is left to Landlock.
-        return {path: rules[path] for path in inside if rules[path] > HIDDEN or os.path.isdir(path)}
+        ]
+        prefixes = tuple(f"{path}/" for path in outermost)
+        mounts = {path: n for path, n in mountable.items() if f"{path}/".startswith(prefixes)}
+        # A file's folder is mounted too, so that it and those above it cannot be renamed.
+        mounts |= {parent_of(path): WRITE for path in outermost if os.path.isfile(path)}
+        return dict(sorted(mounts.items()))
 
     def _try_out(self) -> Exception | None:
         trial = partial(subprocess.run, ["/bin/sh", "-c", ":"], check=True, env={}, timeout=30)
