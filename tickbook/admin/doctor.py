@@ -92,7 +92,7 @@ async def _look_inside(home: Home, settings: Settings, pool: Pool) -> AsyncItera
 
 
 async def _check_clock(pool: Pool) -> Finding:
-    """The round trip is given the benefit of the doubt."""
+    """Compare the clocks, leaving out any difference that the round trip could explain."""
     before, theirs, after = datetime.now(UTC), await now(pool), datetime.now(UTC)
     skew = max((before - theirs).total_seconds(), (theirs - after).total_seconds())
     if skew < _NOTICEABLE_SKEW_SECONDS:

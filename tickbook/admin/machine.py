@@ -24,7 +24,7 @@ def check_disk(home: Home) -> Finding:
 
 def check_file_modes(home: Home) -> Finding:
     secrets = [home.secret_key_file, home.owner_token_file, home.client_file, home.servers_file]
-    # The settings may hold passwords, but a closed home hides them whatever their own mode.
+    # The settings may hold passwords, but a home that others cannot enter hides them anyway.
     exposed = [p for p in (home.path, *secrets) if p.exists() and p.stat().st_mode & 0o077]
     if not exposed:
         return ok("file modes", "only their owner can read the home and its secrets")

@@ -35,7 +35,7 @@ async def restore(
 ) -> Restored:
     if not path.is_file():
         raise NotFound(f"no file {path}")
-    async with Processes(home).in_charge():  # Which, on leaving, moves the draft in or drops it.
+    async with Processes(home).in_charge():  # On exit, this moves the draft in or drops it.
         if load_settings(home).database_url:
             raise Invalid(
                 "TICKBOOK_DATABASE_URL names a server of your own: restore that with its own "
@@ -87,7 +87,7 @@ async def _prepare(draft: Home, backed_up_at: datetime) -> int:
     for scaffolding in (archive.DUMP, "up.lock"):
         (draft.path / scaffolding).unlink()
     remove_tree(draft.path / "logs")
-    # Old workflows and scripts know of receipts and runs that the database no longer has.
+    # The old workflows and scripts refer to receipts and runs that the database no longer has.
     for afresh in (draft.path / temporal.NAME, draft.runner):
         afresh.mkdir(mode=0o700)
     return schedules

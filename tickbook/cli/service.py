@@ -30,17 +30,17 @@ def up(*, demo: bool = False, port: Port = None) -> None:
     if demo:
         defaults = _DEMO_SETTINGS | {"TICKBOOK_HOME": platformdirs.user_data_dir("tickbook-demo")}
         os.environ.update({name: os.environ.get(name) or defaults[name] for name in defaults})
-    _become("tickbook.cli.foreground", *(["demo"] if demo else []), port=port)
+    _exec_module("tickbook.cli.foreground", *(["demo"] if demo else []), port=port)
 
 
 def worker() -> None:
     """Run one worker against existing servers."""
-    _become("worker")
+    _exec_module("worker")
 
 
 def serve(*, port: Port = None) -> None:
     """Serve the API and the console against existing servers."""
-    _become("api", port=port)
+    _exec_module("api", port=port)
 
 
 def console() -> None:
@@ -51,7 +51,7 @@ def console() -> None:
     say(Client.connect().post("/sign-in-links")["url"])
 
 
-def _become(module: str, *arguments: str, port: int | None = None) -> NoReturn:
+def _exec_module(module: str, *arguments: str, port: int | None = None) -> NoReturn:
     """Replace this process, so that a service doesn't hold the command line's libraries."""
     if port is not None:
         os.environ["TICKBOOK_PORT"] = str(port)

@@ -21,7 +21,7 @@ function notify(text, isFault = false) {
   noticeTimer = setTimeout(() => (toast.textContent = ""), isFault ? 2 * NOTICE_MS : NOTICE_MS);
 }
 
-// The field whose name is the longest beginning of the path: `notify` for `notify.0`.
+// Finds the field whose name is the longest prefix of the path, such as `notify` for `notify.0`.
 function fieldAt(form, path) {
   return [...form.querySelectorAll("[name]:not([type=hidden])")]
     .filter((field) => `${path}.`.startsWith(`${field.name}.`) && !field.closest("[hidden]"))
@@ -110,7 +110,7 @@ document.addEventListener("click", ({ target }) => {
 // The browser cannot point at a field inside a closed section.
 document.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
 
-// Coming back to a form that was sent, as the browser remembers it, must not find it busy.
+// The Back button can restore a form as it was while being sent, so its busy mark is cleared.
 addEventListener("pageshow", () => {
   for (const form of document.querySelectorAll("[aria-busy]")) form.removeAttribute("aria-busy");
 });

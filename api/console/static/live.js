@@ -29,7 +29,7 @@ function patch(old, fresh) {
   patchChildren(old, fresh);
 }
 
-// A form is known by its address, so that a focused button never turns into another's.
+// Forms are matched by their address, so that a focused button is never reused for another action.
 const keyOf = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? node.getAttribute?.("action") ?? ""}`;
 
 function patchChildren(old, fresh) {
@@ -40,7 +40,7 @@ function patchChildren(old, fresh) {
     return twin ?? child;
   });
   for (const child of [...spare.values()].flat()) child.remove();
-  // Moving an element resets it, so the text between elements is what gives way.
+  // Moving an element resets its state, so the text nodes are moved around the elements instead.
   const elements = wanted.filter((child) => child.nodeType === Node.ELEMENT_NODE);
   elements.forEach((child, n) => {
     if (old.children[n] !== child) old.insertBefore(child, old.children[n] ?? null);
@@ -83,7 +83,7 @@ async function keepFresh() {
   }
 }
 
-// It asks for what is new, since a stream for each open tab would use up a browser's connections.
+// This polls, because a stream for each open tab would use up the browser's connections.
 async function followLog(log) {
   const decoder = new TextDecoder();
   let offset = Number(log.dataset.offset);
