@@ -5,6 +5,7 @@ import pytest
 
 from tests.support import S3, Smtp, Stack
 from tests.support.client import Api
+from tests.support.disks import small_disks
 
 SHOWN_LOG_CHARACTERS = 8000
 open_stacks = []
@@ -38,6 +39,12 @@ def api(stack):
     client = Api(stack)
     yield client
     client.tidy()
+
+
+@pytest.fixture
+def small_disk():
+    with small_disks() as mount:
+        yield mount
 
 
 @pytest.fixture

@@ -1,51 +1,14 @@
 """A disk that fills, and is then cleared. It is a small one, in a mount namespace of the test's."""
 
 import os
-import subprocess
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import httpx
 import pytest
 
 from tests.support import wait_for
 from tests.support.client import SELDOM, Api, moment
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """Gives the words that run a command where `folder` is a small disk, and its path from here."""
-    holders = []
-
-    def mount(folder):
-        folder.mkdir(mode=0o700, parents=True)
-        user = ["--user", "--map-current-user", "--keep-caps"] if os.geteuid() else []
-        script = 'mount -t tmpfs -o size=250m,mode=700 none "$0" && echo && read never'
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        holder = subprocess.Popen(
-            ["unshare", *user, "--mount", "sh", "-c", script, folder], **pipes
-        )
-        holders.append(holder)
-        assert holder.stdout.readline(), "could not mount a small disk"
-        same_user = ["--user", "--preserve-credentials"] if user else []
-        enter = ["nsenter", f"--target={holder.pid}", "--mount", *same_user]
-        return enter, Path(f"/proc/{holder.pid}/root{folder}")
-
-    yield mount
-    for holder in holders:
-        holder.communicate()
-
-
-@contextmanager
-def full(disk):
-    ballast = disk / "ballast"
-    with suppress(OSError), ballast.open("wb", buffering=0) as file:
-        while True:
-            file.write(bytes(2**16))
-    try:
-        yield
-    finally:
-        ballast.unlink()
+from tests.support.disks import full
 
 
 def long_run(api, folder):

@@ -9,11 +9,11 @@ from tickbook.executors.local.keeper import end_keeper
 from tickbook.home import Home
 
 
-def launch(module, home, env, log=None):
+def launch(module, home, env, log=None, wrapper=()):
     """Start "worker" or "api" in a home of its own."""
     home.create()
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", module],
+        [*wrapper, sys.executable, "-P", "-m", module],
         env=env | {"TICKBOOK_HOME": str(home.path)},
         stdin=subprocess.DEVNULL,
         stdout=log,
@@ -37,7 +37,7 @@ class Worker:
 
     def start(self):
         with self.stack.log_file.open("ab") as log:
-            self.process = launch("worker", self.home, self.env, log)
+            self.process = launch("worker", self.home, self.env, log, self.stack.wrapper)
 
     def lose_machine(self):
         self.process.kill()

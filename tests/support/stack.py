@@ -37,6 +37,7 @@ class Stack:
         self.home.create()
         self.log_file = Path(folder) / f"up-{uuid.uuid4().hex[:8]}.log"
         self.log_file.touch()
+        self.wrapper = wrapper
         self.command = [*wrapper, *TICKBOOK, "up", "--port", str(port)]
         # The developer's own settings must never aim a test at real servers.
         inherited = {
