@@ -7,12 +7,20 @@ from datetime import timedelta
 from tests.chaos.workload import RECORDS_PER_SECOND
 from tests.support.client import moment
 
+UNKNOWN = "restored: outcome unknown"
+MAY_LOSE_A_RESULT = {
+    "lossy failover": UNKNOWN,
+    "frozen workers": "worker_lost",
+}
+"""The only faults after which a script that finished may not have succeeded, with the reason."""
+
 
 class Judge:
-    def __init__(self, workload):
+    def __init__(self, workload, faults):
         self.workload, self.api = workload, workload.api
+        self.excuses = tuple(why for fault, why in MAY_LOSE_A_RESULT.items() if fault in faults)
         folder = workload.folder
-        self.started = [line.split() for line in (folder / "started").read_text().splitlines()]
+        self.started = workload.started()
         self.finished = set((folder / "finished").read_text().split())
         self.delivered = {
             file.name: [row["n"] for row in json.loads(file.read_text() or "[]")]
@@ -20,9 +28,13 @@ class Judge:
         }
         self.runs = {run["id"]: run for run in self.api.all("/runs")}
         self.events = {schedule: self.api.events(schedule) for schedule in workload.names}
+        in_lost_time = (self.started[line][1] for loss in workload.losses for line in loss)
+        self.lost = {run for run in in_lost_time if not self.runs.get(run, {}).get("started_at")}
+        """The runs whose launch was among the lost commits."""
 
     def check_all(self):
         self.no_attempt_was_launched_twice()
+        self.each_loss_and_nothing_else_held_the_schedules()
         self.runs_agree_with_the_scripts()
         self.time_is_tiled_and_receipts_verify()
         self.no_accepted_command_was_lost()
@@ -39,8 +51,22 @@ class Judge:
         )
         assert max(ticks.values()) == 1, f"a tick started twice: {ticks.most_common(1)}"
 
+    def each_loss_and_nothing_else_held_the_schedules(self):
+        for schedule, events in self.events.items():
+            causes = [event["cause"] for event in events if event["type"] == "restored"]
+            assert causes == ["lost_commits"] * len(self.workload.losses), schedule
+        assert self.lost or not self.workload.losses, "the failover lost no launch"
+        ran_unrecorded = set()
+        for name, run, _, end in self.started:
+            if run in self.lost:
+                ran_unrecorded.add((name, end))
+            elif self.runs.get(run, {}).get("trigger") == "scheduled":
+                assert (name, end) not in ran_unrecorded, f"{run} repeated a tick that was lost"
+
     def runs_agree_with_the_scripts(self):
         for name, run_id, start, end in self.started:
+            if run_id in self.lost:
+                continue
             assert run_id in self.runs, f"{run_id} ran, but is in no journal"
             run = self.runs[run_id]
             recorded = (
@@ -52,7 +78,8 @@ class Judge:
         for run in self.runs.values():
             if run["state"] == "SUCCEEDED" and not run["incremental"]:
                 assert run["id"] in self.finished, f"{run['id']} succeeded without finishing"
-            if run["id"] in self.finished:
+            excused = run["state"] == "INTERRUPTED" and run["reason"].startswith(self.excuses)
+            if run["id"] in self.finished and not excused:
                 assert run["state"] == "SUCCEEDED", f"a result was lost: {run}"
                 assert self.api.logs(run["id"]) == f"log of {run['id']}\n", run
 

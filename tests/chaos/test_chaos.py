@@ -1,17 +1,21 @@
-"""Seeded fault runs. `make chaos` is the long one; CHAOS_SEED and CHAOS_FAULTS vary it."""
+"""Seeded fault runs. `make chaos` runs the long ones, which the CHAOS_ variables vary."""
 
 import os
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 import pytest
 
+from tests.chaos.disasters import Disasters
 from tests.chaos.judge import Judge
 from tests.chaos.nemesis import Nemesis
 from tests.chaos.workload import Workload
 from tests.support import wait_for
 from tests.support.client import Api
 from tests.support.cluster import Worker
+from tests.support.replication import Replicated
+from tickbook.home import Home
 
 # Loaded by every Python process of the stack: a restarted worker runs its lost runs again.
 PLANTED_BUG = """
@@ -28,26 +32,46 @@ if "worker" in sys.orig_argv:
 
     claims.give_back = give_back
 """
+LONG = {
+    "seed": int(os.environ.get("CHAOS_SEED", 1)),
+    "faults": int(os.environ.get("CHAOS_FAULTS", 25)),
+    "schedules": int(os.environ.get("CHAOS_SCHEDULES", 50)),
+    "interval_seconds": 8,
+}
 
 
-def fault_run(new_stack, folder, *, seed, faults, schedules, interval_seconds, env=None):
-    (folder / "faults").mkdir()
-    stack = new_stack(env={"TICKBOOK_FAULTS": str(folder / "faults"), **(env or {})})
+@pytest.fixture
+def new_stack(new_stack, tmp_path):
+    """Its stacks die at the fault points that the nemesis arms."""
+    (tmp_path / "faults").mkdir()
+
+    def make(env=None, **options):
+        return new_stack(
+            env={"TICKBOOK_FAULTS": str(tmp_path / "faults"), **(env or {})}, **options
+        )
+
+    return make
+
+
+@pytest.fixture
+def servers():
+    with closing(Replicated()) as servers:
+        yield servers
+
+
+def fault_run(stack, folder, *, seed, faults, schedules, interval_seconds, large=(), servers=None):
     api = Api(stack)
     with closing(Worker(stack, folder / "second")) as second:
-        nemesis = Nemesis(stack, second, folder / "faults", seed)
+        nemesis = Nemesis(stack, second, servers, folder / "faults", seed)
         with Workload(api, folder, seed, schedules, interval_seconds) as workload:
-            nemesis.strike(faults)
-        wait_for(lambda: nemesis.calm() or all_up(api), 120)
+            disasters = Disasters(nemesis, workload)
+            nemesis.strike(faults, [partial(each, disasters) for each in large])
+        disasters.until_all_are_up()
         wind_down(api, workload)
-    judge = Judge(workload)
+    judge = Judge(workload, nemesis.done)
     print(f"seed {seed}: {dict(nemesis.done)}; {len(workload.accepted)} commands")
-    print(dict(Counter(run["state"] for run in judge.runs.values())))
+    print(dict(Counter(run["state"] for run in judge.runs.values())), f"{len(judge.lost)} lost")
     judge.check_all()
-
-
-def all_up(api):
-    return api.stack.healthy() and api.http.get("/healthz").json().get("workers") == 2
 
 
 def wind_down(api, workload):
@@ -70,14 +94,28 @@ def wind_down(api, workload):
 
 @pytest.mark.timeout(400)
 def test_a_short_fault_run(new_stack, tmp_path):
-    fault_run(new_stack, tmp_path, seed=1, faults=8, schedules=8, interval_seconds=2)
+    fault_run(new_stack(), tmp_path, seed=1, faults=8, schedules=8, interval_seconds=2)
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(0)
-def test_a_long_fault_run(new_stack, tmp_path):
-    seed, faults = int(os.environ.get("CHAOS_SEED", 1)), int(os.environ.get("CHAOS_FAULTS", 220))
-    fault_run(new_stack, tmp_path, seed=seed, faults=faults, schedules=50, interval_seconds=10)
+def test_the_embedded_stack_on_a_small_disk(small_disk, new_stack, tmp_path):
+    enter, disk = small_disk(tmp_path / "home", size="400m")
+    stack = new_stack(folder=tmp_path, wrapper=enter, start=False)
+    stack.home = Home(disk)
+    large = [Disasters.full_disk, Disasters.deleted_caches, Disasters.hung_servers]
+    fault_run(stack.start(), tmp_path, large=large, **LONG)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(0)
+def test_a_replicated_database_behind_a_proxy(servers, new_stack, tmp_path):
+    stack = new_stack(env={"TICKBOOK_DATABASE_URL": servers.url})
+    large = [
+        *(Disasters.silenced_connections, Disasters.read_only_database, Disasters.frozen_workers),
+        *(Disasters.lossless_failover, Disasters.lossy_failover),
+    ]
+    fault_run(stack, tmp_path, large=large, servers=servers, **LONG)
 
 
 @pytest.mark.slow
@@ -85,8 +123,6 @@ def test_a_long_fault_run(new_stack, tmp_path):
 def test_the_judge_catches_a_planted_bug(new_stack, tmp_path):
     (tmp_path / "bug").mkdir()
     (tmp_path / "bug" / "sitecustomize.py").write_text(PLANTED_BUG)
-    planted = {"PYTHONPATH": str(tmp_path / "bug")}
+    stack = new_stack(env={"PYTHONPATH": str(tmp_path / "bug")})
     with pytest.raises(AssertionError, match="launched twice"):
-        fault_run(
-            new_stack, tmp_path, seed=2, faults=15, schedules=20, interval_seconds=4, env=planted
-        )
+        fault_run(stack, tmp_path, seed=2, faults=15, schedules=20, interval_seconds=4)

@@ -4,7 +4,7 @@ import random
 import threading
 import time
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import httpx
 
@@ -74,9 +74,13 @@ class Workload:
         self.born = int(time.time())
         self.accepted = []
         """(schedule, kind, detail, reply) of each command that the API took."""
+        self.losses = []
+        """For each loss of commits, the lines of `started` that were written in the lost time."""
+        self._commanding = threading.Lock()
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._command_until_done)
         (folder / "delivered").mkdir()
+        (folder / "started").touch()
         (folder / "finished").touch()
 
         values = {"folder": folder, "born": self.born, "rate": RECORDS_PER_SECOND}
@@ -118,11 +122,26 @@ class Workload:
         self._done.set()
         self._thread.join()
 
+    def started(self):
+        """The schedule's name, run id and window of each script that has started, in order."""
+        return [line.split() for line in (self.folder / "started").read_text().splitlines()]
+
+    def no_commands(self):
+        return self._commanding
+
+    @contextmanager
+    def losing(self):
+        """The database may lose what it commits meanwhile."""
+        commands, starts = len(self.accepted), len(self.started())
+        yield
+        self.accepted[commands:] = [each for each in self.accepted[commands:] if each[1] == "error"]
+        self.losses.append(range(starts, len(self.started())))
+
     def _command_until_done(self):
         with self.api.stack.client(self.api.stack.token) as http:
             while not self._done.wait(self.random.uniform(0.05, 0.5)):
                 schedule = self.random.choice(list(self.names))
-                with suppress(httpx.TransportError):
+                with self._commanding, suppress(httpx.TransportError):
                     self._command_one(http, schedule)
 
     def _command_one(self, http, schedule):

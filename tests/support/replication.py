@@ -15,7 +15,7 @@ from tests.support.servers import sql
 from tests.support.waiting import wait_for
 from tickbook.stack import postgres, tools
 
-SETTINGS = postgres.SETTINGS | {"fsync": "off", "shared_buffers": "16MB"}
+SETTINGS = postgres.SETTINGS | {"fsync": "off", "shared_buffers": "16MB", "wal_keep_size": "1GB"}
 
 
 class Server:
@@ -85,7 +85,7 @@ class Replicated:
         self.url = f"postgresql://tickbook@{self.proxy.address}/postgres"
 
     def add_standby(self):
-        self.standby = Server(self.primary)
+        self.standby = self.standby or Server(self.primary)
 
     def fall_behind(self):
         """Whatever is committed from now on will be lost in the failover."""
@@ -93,7 +93,8 @@ class Replicated:
         self.standby.stop_following()
 
     def fail_over(self, *, losing_nothing=False):
-        if losing_nothing:  # A clean shutdown first sends the standby all that it lacks.
+        if losing_nothing:  # A clean shutdown first sends a streaming standby all that it lacks.
+            self.standby.catch_up_with(self.primary)
             self.primary.process.send_signal(signal.SIGINT)
             self.primary.process.wait(60)
         self.primary.close()
