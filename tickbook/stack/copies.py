@@ -4,24 +4,26 @@ The embedded database's folder holds a note of where it was last started. A copy
 its folders are new ones.
 """
 
+import json
 import secrets
+import time
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-
-from pydantic import BaseModel, ValidationError
 
 from tickbook.home import write_private
 
 _NOTE = "origin.json"
 
 
-class Origin(BaseModel):
+@dataclass
+class Origin:
     id: str
     """The same in every copy."""
-    path: Path
+    path: str
     inodes: list[int]
-    copy_found_at: datetime | None = None
+    copy_found_at: float | None = None
     """Stays until the schedules have been held, which is left to the next worker or API."""
 
 
@@ -30,35 +32,36 @@ def note_start(folder: Path) -> None:
     before = _read(folder)
     now = Origin(
         id=before.id if before else secrets.token_hex(16),
-        path=folder,
+        path=str(folder),
         inodes=[each.stat().st_ino for each in (folder, folder / "data")],
         copy_found_at=before.copy_found_at if before else None,
     )
     if before:
         taken_live = before.inodes != now.inodes and (folder / "data/postmaster.pid").exists()
         if taken_live or _original_remains(before, folder):
-            now.copy_found_at = datetime.now(UTC)
+            now.copy_found_at = time.time()
     if now != before:
-        write_private(folder / _NOTE, now.model_dump_json())
+        write_private(folder / _NOTE, json.dumps(asdict(now)))
 
 
 def copy_found_at(folder: Path) -> datetime | None:
     origin = _read(folder)
-    return origin.copy_found_at if origin else None
+    found_at = origin.copy_found_at if origin else None
+    return datetime.fromtimestamp(found_at, UTC) if found_at else None
 
 
 def note_held(folder: Path) -> None:
     if origin := _read(folder):
         origin.copy_found_at = None
-        write_private(folder / _NOTE, origin.model_dump_json())
+        write_private(folder / _NOTE, json.dumps(asdict(origin)))
 
 
 def _original_remains(origin: Origin, folder: Path) -> bool:
-    there = _read(origin.path)
-    return there is not None and there.id == origin.id and not origin.path.samefile(folder)
+    there = _read(Path(origin.path))
+    return there is not None and there.id == origin.id and not folder.samefile(origin.path)
 
 
 def _read(folder: Path) -> Origin | None:
-    with suppress(OSError, ValidationError):
-        return Origin.model_validate_json((folder / _NOTE).read_bytes())
+    with suppress(OSError, ValueError, TypeError):
+        return Origin(**json.loads((folder / _NOTE).read_bytes()))
     return None
