@@ -9,9 +9,9 @@ from temporalio import activity
 from tickbook.core.facts import Closing, Facts
 from tickbook.core.summary import summarize
 from tickbook.service import Service
-from tickbook.store import claims, facts, journals, receipts
+from tickbook.store import claims, entries, facts, journals, receipts
 from tickbook.store.database import persistently
-from tickbook.temporal.messages import Loaded, Signed, Signing
+from tickbook.temporal.messages import LATEST_ENTRIES, Loaded, Signed, Signing
 
 log = structlog.get_logger()
 
@@ -33,16 +33,18 @@ class JournalActivities:
             exists=state is not None
             or await persistently(lambda: journals.exists(self._pool, schedule_id)),
             state=state,
+            latest=await persistently(
+                lambda: entries.latest(self._pool, schedule_id, LATEST_ENTRIES)
+            ),
             rollover_events=rollover_events,
-            slack_events=rollover_events // 8,
             searchable=time.monotonic() >= self._searchable_from,
         )
 
     @activity.defn
     async def read_facts(self, schedule_id: str) -> Facts:
         """Ticks are computed here, so that a replay depends on neither tzdata nor croniter."""
-        crowd = self._open_journals()
-        return await persistently(lambda: facts.gather(self._pool, schedule_id, crowd))
+        count = self._open_journals()
+        return await persistently(lambda: facts.read(self._pool, schedule_id, count))
 
     @activity.defn
     async def sign_receipt(self, signing: Signing) -> Signed:

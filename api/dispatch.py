@@ -39,7 +39,7 @@ async def enqueue(session: Session, connection: Connection, schedule_id: str, or
 
 
 def refuse_archived(schedule: schedules.Schedule) -> None:
-    if schedule.row["archived"]:
+    if schedule.archived:
         raise Conflict("the schedule is archived", code="archived")
 
 

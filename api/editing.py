@@ -82,7 +82,7 @@ class Editor:
         refuse_archived(schedule)
         before = schedule.saved
         saved, position = await self.resolver.schedule(spec, before, choice)
-        pause = pause and schedule.row["status"] != "PAUSED"
+        pause = pause and schedule.status != "PAUSED"
         if pause:
             await self._send(schedule.id, c.Pause())
         if saved != before:
@@ -105,7 +105,7 @@ class Editor:
     async def archive(self, schedule: schedules.Schedule) -> None:
         await schedules.archive(self.sql, schedule.id)
         await self._send(schedule.id, c.Archive())
-        name = schedule.row["name"]
+        name = schedule.name
         self.done.changes.append(Change(name=name, id=schedule.id, action="archive"))
 
     async def follow_change_of(
@@ -118,8 +118,8 @@ class Editor:
         """
         session = self.session
         for schedule in await schedules.using(self.sql, session.org_id, things):
-            spec, name = spec_of(schedule), schedule.row["name"]
-            identity = await identities.find(self.sql, session.org_id, schedule.row["run_as"])
+            spec, name = spec_of(schedule), schedule.name
+            identity = await identities.find(self.sql, session.org_id, schedule.run_as)
             if identity and identity.role and identity.id != session.caller.id:
                 if not take_over:
                     raise Forbidden(

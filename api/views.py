@@ -1,20 +1,16 @@
 """Turns stored rows into replies."""
 
 import json
-from datetime import datetime
 from urllib.parse import quote
 
 from api.models import replies
 from api.session import Session
-from tickbook.core.entries import entry_id
-from tickbook.core.events import AttemptEnded, AttemptOpened
-from tickbook.core.runs import Attempt, Start
+from tickbook.core.entries import Entry, entry_id
+from tickbook.core.events import AttemptEnded
 from tickbook.core.timing.preview import describe
-from tickbook.core.values import iso
+from tickbook.core.values import ALL_TIME, iso
 from tickbook.settings import DEFAULT_RUNTIME
-from tickbook.store import schedules
-from tickbook.store.database import Row
-from tickbook.store.receipts import event_of
+from tickbook.store import runs, schedules
 from tickbook.temporal.messages import workflow_id
 
 _OUTCOME_SHOWN = {
@@ -24,8 +20,8 @@ _OUTCOME_SHOWN = {
 
 
 def schedule(session: Session, found: schedules.Schedule) -> replies.Schedule:
-    row, state, terms, journal = found.row, found.state, found.saved.terms, found.journal
-    spec, timing, job = json.loads(row["spec"]), terms.timing, terms.job
+    state, terms, journal = found.state, found.saved.terms, found.journal
+    spec, timing, job = json.loads(found.saved.spec), terms.timing, terms.job
     assert timing
     defaults = {
         "args": [],
@@ -40,10 +36,10 @@ def schedule(session: Session, found: schedules.Schedule) -> replies.Schedule:
         **dict(terms.policy),
         id=found.id,
         name=terms.name,
-        state=row["status"],
+        state=found.status,
         reason=state.stopped_by if state else None,
         epoch=state.epoch if state else 1,
-        version=row["version"],
+        version=found.version,
         cron=timing.cron,
         interval=spec.get("interval"),
         start_at=timing.start_at,
@@ -54,68 +50,56 @@ def schedule(session: Session, found: schedules.Schedule) -> replies.Schedule:
         definition=spec.get("definition"),
         max_cost_micros=job.max_cost_micros,
         run_as=job.run_as,
-        run_as_name=row["run_as_name"],
+        run_as_name=found.run_as_name,
         region=job.region,
         notify=spec.get("notify", []),
-        paused=row["status"] == "PAUSED",
+        paused=found.status == "PAUSED",
         incremental=job.incremental,
         watermark=state.position.watermark
         if state and state.position and job.incremental
         else None,
         journal_start=journal.start if journal else None,
         journal_end=journal.end if journal else None,
-        holes=row["holes"],
+        holes=found.holes,
         failed_starts=state.failed_starts if state else 0,
         spent_micros=state.spent_micros if state else 0,
-        created_at=row["created_at"],
+        created_at=found.created_at,
         temporal_url=_temporal_url(session, found.id),
     )
 
 
-def entry(schedule_id: str, row: Row) -> replies.Entry:
-    return replies.Entry(id=entry_id(schedule_id, row["window_start"]), **row)
-
-
-def open_pause(found: schedules.Schedule) -> replies.Entry | None:
-    if found.state is None or (start := found.state.open_pause) is None:
-        return None
+def entry(schedule_id: str, shown: Entry) -> replies.Entry:
     return replies.Entry(
-        id=entry_id(found.id, start),
-        kind="paused",
-        window_start=start,
-        window_end=None,
-        epoch=found.state.epoch,
-        state="EXCLUDED",
-        reason="paused",
-        attempts=[],
-        needs_recovery=False,
+        **shown._asdict(),
+        id=entry_id(schedule_id, shown.start),
+        window_start=shown.start,
+        window_end=None if shown.end == ALL_TIME.end else shown.end,
+        needs_recovery=shown.status == "hole",
     )
 
 
-def run(row: Row) -> replies.Run:
-    event = event_of(row["payload"])
-    assert isinstance(event, AttemptOpened | AttemptEnded)
-    attempt, window, direct = event.run, event.run.window, row["direct"]
+def run(found: runs.Run) -> replies.Run:
+    event, direct = found.event, found.direct
+    attempt, window = event.run, event.run.window
     if isinstance(event, AttemptEnded):
         standing = event.outcome.model_dump(include=_OUTCOME_SHOWN)
         standing["incremental"] = event.incremental
-    elif row["start"]:
-        start = Start.model_validate_json(row["start"])
+    elif start := found.start:
         standing = {
             "state": "RUNNING",
-            "reason": row["cancelled_by"] and f"stopping: cancelled by {row['cancelled_by']}",
+            "reason": found.cancelled_by and f"stopping: cancelled by {found.cancelled_by}",
             "started_at": start.at,
             "script_sha256": start.script_sha256,
             "budget_micros": start.allowance.budget_micros,
         }
     else:
-        standing = {"state": "PENDING", "reason": f"waiting for {_awaited(attempt, row)}"}
+        standing = {"state": "PENDING", "reason": f"waiting for {_awaited(found)}"}
     return replies.Run(
         **standing,
         id=attempt.id,
-        schedule_id=None if direct else row["schedule_id"],
-        schedule_name=None if direct else row["schedule_name"],
-        entry=entry_id(row["schedule_id"], window.start)
+        schedule_id=None if direct else found.schedule_id,
+        schedule_name=None if direct else found.schedule_name,
+        entry=entry_id(found.schedule_id, window.start)
         if window and attempt.entry_window
         else None,
         trigger=attempt.trigger,
@@ -131,13 +115,13 @@ def run(row: Row) -> replies.Run:
     )
 
 
-def _awaited(attempt: Attempt, row: Row) -> str:
-    now: datetime = row["now"]
-    if not row["has_worker"]:
+def _awaited(found: runs.Run) -> str:
+    attempt = found.event.run
+    if not found.has_worker:
         return f"a worker in region {attempt.job.region}: there is none"
-    if attempt.not_before > now:
+    if attempt.not_before > found.now:
         return f"its time, {iso(attempt.not_before)}"
-    return str(row["waiting_for"] or f"a worker in region {attempt.job.region} to start it")
+    return found.waiting_for or f"a worker in region {attempt.job.region} to start it"
 
 
 def _temporal_url(session: Session, schedule_id: str) -> str | None:

@@ -39,10 +39,10 @@ _HISTORY = f"""
             CASE (n + $8) % {_FAILS_EVERY} WHEN 0 THEN 'FAILED' ELSE 'SUCCEEDED' END AS state
         FROM generate_series(1, $5) AS n),
     entered AS (
-        INSERT INTO entries (org_id, schedule_id, window_start, window_end, kind, epoch, state,
-                             reason, needs_recovery, attempts)
-        SELECT $1, $2, start, tick, 'tick', 1, state, CASE WHEN failed THEN 'exit code 1' END,
-            failed, ARRAY[id] FROM ticks),
+        INSERT INTO entries (schedule_id, window_start, window_end, kind, epoch, state, reason,
+                             status, attempts)
+        SELECT $2, start, tick, 'tick', 1, state, CASE WHEN failed THEN 'exit code 1' END,
+            CASE WHEN failed THEN 'hole' ELSE 'covered' END, ARRAY[id] FROM ticks),
     ran AS (
         INSERT INTO runs (id, org_id, schedule_id, trigger, state, due_at, opened_seq, ended_seq,
                           started_at, ended_at, cost_micros)
@@ -120,7 +120,7 @@ async def _seed_one(
         spent_micros=ticks * _COST_MICROS,
     )
     await connection.execute(
-        """UPDATE heads SET seq = $2, sha256 = repeat('0', 64), state = $3, holes = $4, due_at = $5
+        """UPDATE heads SET seq = $2, digest = repeat('0', 64), state = $3, holes = $4, due_at = $5
            WHERE schedule_id = $1""",
         schedule_id,
         state.seq,

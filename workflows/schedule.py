@@ -1,7 +1,7 @@
 """One schedule, for as long as it lives.
 
 Each turn reads the facts, lets the core decide, has the events signed, and sleeps until a message
-or the next tick. A change to the order of these steps needs `workflow.patched`.
+or the next tick. A release that changes these steps needs a new `SCHEDULE_QUEUE`.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 
 from temporalio import workflow
-from temporalio.common import RawValue, SearchAttributeKey
+from temporalio.common import RawValue
 
 from tickbook.core.evolve import fold
 from tickbook.core.facts import Decision, Facts
@@ -22,18 +22,17 @@ from tickbook.core.values import iso
 from tickbook.temporal import messages
 from tickbook.temporal.messages import Loaded, Signed, Signing
 from workflows.calls import call_locally
+from workflows.page import Page
 from workflows.submissions import Submissions
 
-_NAME = SearchAttributeKey.for_keyword(messages.NAME_ATTRIBUTE)
-_STATE = SearchAttributeKey.for_keyword(messages.STATE_ATTRIBUTE)
 _LARGEST_HISTORY_BYTES = 2 * 2**20
 
 
-class _Reluctance(IntEnum):
-    """To roll over now. A rollover delays the turn, and a signal that meets it costs a replay."""
+class _RolloverCost(IntEnum):
+    """A rollover delays the next turn, and a signal that arrives during one costs a replay."""
 
-    AT_AN_ALARM = 0  # It rings seconds before anything is due.
-    AT_A_SIGNAL = 1  # Its sender waits, and so sends no other.
+    AT_A_TIMER = 0  # The timer fires seconds before anything is due, so nobody waits.
+    AT_A_SIGNAL = 1  # The sender is waiting for its answer, and so sends no other signal.
     OTHERWISE = 2
 
 
@@ -44,11 +43,12 @@ class ScheduleWorkflow:
         self._id = schedule_id
         self._state: State | None = None
         self._news = False
-        self._reluctance = _Reluctance.OTHERWISE
+        self._rollover_cost = _RolloverCost.OTHERWISE
         self._answered: set[str] = set()
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._submissions = Submissions(on_failed_start=self._take_note)
-        self._rollover_events = self._slack_events = 0
+        self._rollover_events = 0
+        self._page = Page()
         for name in messages.SIGNALS:
             workflow.set_signal_handler(name, self._on_signal)
         workflow.set_update_handler(messages.RUN_FINISHED, self._on_update)
@@ -61,11 +61,11 @@ class ScheduleWorkflow:
         # Spread by schedule, so that those on one tick do not all roll over on one tick.
         spread = 0.75 + zlib.crc32(schedule_id.encode()) % 100 / 200
         self._rollover_events = int(loaded.rollover_events * spread)
-        self._slack_events = loaded.slack_events
+        self._page = Page(loaded.latest, searchable=loaded.searchable)
         while loaded.exists:
             await self._turn()
-            if loaded.searchable:
-                self._publish()
+            if self._state:
+                self._page.show(self._state)
             if self._state and self._state.finished and not self._news:
                 return
             await workflow.wait_condition(lambda: self._news or self._should_roll_over())
@@ -73,8 +73,12 @@ class ScheduleWorkflow:
                 # Nothing is carried: the state, the commands and the claims are all stored.
                 workflow.continue_as_new(schedule_id)
 
+    @workflow.query(name=messages.JOURNAL_QUERY, description="The latest entries, newest first")
+    def journal(self) -> list[dict[str, object]]:
+        return self._page.entries()
+
     async def _turn(self) -> None:
-        self._news, self._reluctance = False, _Reluctance.OTHERWISE
+        self._news, self._rollover_cost = False, _RolloverCost.OTHERWISE
         facts = await call_locally("read_facts", self._id, Facts)
         read_at = workflow.now()
         if facts.seq < self._seq:
@@ -102,6 +106,7 @@ class ScheduleWorkflow:
             answers=decision.answers,
         )
         signed = await call_locally("sign_receipt", signing, Signed, summarize(decision.events))
+        self._page.add(signing.first_seq, signed.events)
         self._state = fold(self._state, signed.events)
         return signed.events == decision.events
 
@@ -116,24 +121,19 @@ class ScheduleWorkflow:
     async def _ring(self, moment: datetime, now: datetime) -> None:
         wait = max(moment - now, timedelta(milliseconds=1))
         await workflow.sleep(wait, summary=f"until {iso(moment.replace(microsecond=0))}")
-        self._news, self._reluctance = True, _Reluctance.AT_AN_ALARM
+        self._news, self._rollover_cost = True, _RolloverCost.AT_A_TIMER
 
     def _should_roll_over(self) -> bool:
-        """Early, since a restarted worker replays every history. A submission is waited for."""
-        info = workflow.info()
-        patience = 2 if self._submissions.in_flight else 1
-        slack = self._reluctance * self._slack_events
-        return (
-            info.get_current_history_length() >= self._rollover_events * patience + slack
-            or info.get_current_history_size() >= _LARGEST_HISTORY_BYTES * patience
-        )
+        """Histories are kept short, because a restarted worker replays them all.
 
-    def _publish(self) -> None:
-        if self._state:
-            shown = workflow.info().typed_search_attributes
-            name, status = self._state.terms.name, self._state.status
-            if (shown.get(_NAME), shown.get(_STATE)) != (name, status):
-                workflow.upsert_search_attributes([_NAME.value_set(name), _STATE.value_set(status)])
+        A rollover waits for a submission, and by up to a quarter more for a cheaper moment.
+        """
+        info = workflow.info()
+        stretch = (2 if self._submissions.in_flight else 1) + self._rollover_cost / 8
+        return (
+            info.get_current_history_length() >= self._rollover_events * stretch
+            or info.get_current_history_size() >= _LARGEST_HISTORY_BYTES * stretch
+        )
 
     @property
     def _seq(self) -> int:
@@ -148,8 +148,8 @@ class ScheduleWorkflow:
             workflow.logger.warning("dropped a signal that did not come through the API")
             return
         self._take_note()
-        if not (self._is_answered(payloads[0]) and workflow.patched("answered-signal")):
-            self._reluctance = min(self._reluctance, _Reluctance.AT_A_SIGNAL)
+        if not self._is_answered(payloads[0]):
+            self._rollover_cost = min(self._rollover_cost, _RolloverCost.AT_A_SIGNAL)
 
     def _is_answered(self, news: object) -> bool:
         """A turn may read a command before its signal comes. Its sender then waits no longer."""

@@ -76,7 +76,7 @@ async def edit(visit: Admin, schedule: str, form: Posted) -> Done:
     if upload:
         await upload.store(visit)
     edited = await schedules.edit_schedule(visit.session, found.id, patch, form["version"])
-    notice = "Nothing was changed." if edited.version == found.row["version"] else "Saved."
+    notice = "Nothing was changed." if edited.version == found.version else "Saved."
     return Done(notice=notice, location=f"/schedules/{found.id}")
 
 
@@ -128,7 +128,7 @@ async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> R
     }
     return visit.page(
         "editor",
-        schedule=found and found.row,
+        schedule=found,
         values=fields_of(spec, visit.clock),
         steps=EVEN_STEPS,
         month_days=[*((day, day) for day in range(1, 32)), ("L", "Last day")],
@@ -144,7 +144,7 @@ async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> R
 
 
 def _patch(visit: Visit, form: Form, found: Schedule, uploaded: str | None) -> ScheduleEdit:
-    if form.number("version") != found.row["version"]:
+    if form.number("version") != found.version:
         raise PreconditionFailed(
             "the schedule was edited after you opened this page; reload to see that edit"
         )

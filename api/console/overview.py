@@ -7,8 +7,8 @@ from fastapi import Query, Response
 
 from api import views
 from api.console.gate import Member, console_router
-from api.v1.journal import SegmentStatus, status_of
-from tickbook.store import entries, health, overview, runners
+from tickbook.core.entries import EntryStatus
+from tickbook.store import health, overview, runners, timeline
 
 router = console_router()
 
@@ -38,11 +38,12 @@ async def show_schedules(
         limit=PAGE_SIZE + 1,
     )
     shown = found[:PAGE_SIZE]
-    strips: defaultdict[str, list[SegmentStatus]] = defaultdict(list)
-    for row in await entries.newest_of_each(session.pool, [s.id for s in shown], STRIP_ENTRIES):
-        strips[row["id"]].append(status_of(row["kind"], row["state"], row["needs_recovery"]))
+    strips: defaultdict[str, list[EntryStatus]] = defaultdict(list)
+    ids = [schedule.id for schedule in shown]
+    for schedule_id, entry in await timeline.newest_of_each(session.pool, ids, STRIP_ENTRIES):
+        strips[schedule_id].append(entry.status)
     for schedule in shown:
-        if schedule.state and schedule.state.open_pause:
+        if schedule.open_pause:
             strips[schedule.id].append("paused")
     return visit.page(
         "schedules",

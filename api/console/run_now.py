@@ -10,7 +10,7 @@ from api.models.specs import Bounds
 from api.v1 import recovery
 from tickbook.core.timing.zones import DAY
 from tickbook.core.values import Window, floor_second
-from tickbook.store import entries
+from tickbook.store import timeline
 
 router = console_router()
 
@@ -19,11 +19,11 @@ router = console_router()
 async def show_run_now(visit: Member, schedule: str) -> Response:
     found = await visit.session.schedule(schedule)
     refuse_archived(found)
-    now = floor_second(found.row["now"])
+    now = floor_second(found.now)
     return visit.page(
         "run_now",
         schedule=views.schedule(visit.session, found),
-        latest=await entries.latest_tick(visit.session.pool, found.id),
+        latest=await timeline.latest_tick(visit.session.pool, found.id),
         past_day=Window(start=now - DAY, end=now),
     )
 

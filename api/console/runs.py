@@ -13,10 +13,10 @@ from api.session import Session
 from api.v1 import receipts, runs
 from tickbook.core.limits import KIB
 from tickbook.core.runs import RunState, Trigger
-from tickbook.receipts.envelope import Envelope, NotAuthentic, read_public_keys
+from tickbook.receipts.envelope import NotAuthentic, read_public_keys
 from tickbook.receipts.payloads import RECEIPT_TYPE
 from tickbook.store import identities, keyring, run_files
-from tickbook.store.database import Row
+from tickbook.store.runs import Run
 
 router = console_router()
 
@@ -42,7 +42,7 @@ async def show_runs(
     return visit.page(
         "runs",
         runs=await runs.list_runs(session, schedule, trigger, state, _PAGE_SIZE, cursor),
-        schedule=(await session.schedule(schedule)).row if schedule else None,
+        schedule=await session.schedule(schedule) if schedule else None,
         triggers=get_args(Trigger),
         states=get_args(RunState),
         trigger=trigger,
@@ -53,16 +53,16 @@ async def show_runs(
 
 @router.get("/runs/{run}")
 async def show_run(visit: Member, run: str) -> Response:
-    session, row = visit.session, await runs.find_run(visit.session, run)
-    shown = views.run(row)
+    session, found = visit.session, await runs.find_run(visit.session, run)
+    shown = views.run(found)
     return visit.page(
         "run",
         run=shown,
         identity=await identities.find(session.pool, session.org_id, shown.run_as),
-        signature=await _check_signature(session, row),
+        signature=await _check_signature(session, found),
         log_from=max(0, await run_files.log_length(session.pool, run) - _LOG_TAIL_BYTES),
         has_output=await run_files.exists(session.pool, run, "output"),
-        output_masked=(await runs.file_access(session, row, "output")).masked,
+        output_masked=(await runs.file_access(session, found, "output")).masked,
     )
 
 
@@ -89,9 +89,9 @@ async def cancel(visit: Admin, run: str) -> Done:
     return Done(notice="The run has ended." if ended else "The run is stopping.")
 
 
-async def _check_signature(session: Session, row: Row) -> SignatureCheck:
+async def _check_signature(session: Session, found: Run) -> SignatureCheck:
     """Verify the same bytes that the page was made from."""
-    envelope = Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"])
+    envelope = found.receipt
     keys = read_public_keys((await keyring.public_pem(session.pool)).encode())
     text = json.dumps(json.loads(envelope.payload), indent=2, ensure_ascii=False)
     try:

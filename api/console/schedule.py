@@ -18,7 +18,7 @@ from api.v1.runs import list_runs
 from tickbook.core.amounts import counted
 from tickbook.core.overdue import EXPLANATIONS
 from tickbook.core.values import Window, ceil_second
-from tickbook.store import entries, health, runs
+from tickbook.store import health, runs, timeline
 from tickbook.store.schedules import Schedule
 
 router = console_router()
@@ -61,11 +61,11 @@ async def show_schedule(
         coverage=coverage,
         timeline=drawing.timeline(coverage, visit.zone),
         journal=page,
-        attempts={row["id"]: views.run(row) for row in attempts},
+        attempts={run.id: views.run(run) for run in attempts},
         needs_recovery=needs_recovery,
         from_newest=not (cursor or until),
         manual=await list_runs(session, found.id, "manual", limit=_LISTED_APART),
-        charts=drawing.charts(latest.items, shown.watermark, found.row["now"]),
+        charts=drawing.charts(latest.items, shown.watermark, found.now),
     )
 
 
@@ -115,12 +115,12 @@ async def stop_recovering(visit: Admin, schedule: str) -> Done:
 
 async def _span(session: Session, found: Schedule, chosen: Range) -> Window:
     """The range to draw. `recent` fits the last entries, however far apart their ticks are."""
-    now, whole = ceil_second(found.row["now"]), found.journal
+    now, whole = ceil_second(found.now), found.journal
     if chosen != "recent" or whole is None:
         return Window(start=now - timedelta(hours=_HOURS.get(chosen, 1)), end=now)
-    recent = await entries.newest(
+    recent = await timeline.newest(
         session.pool, found.id, needs_recovery=None, until=None, limit=_RECENT_ENTRIES
     )
-    start = min((row["window_start"] for row in recent), default=whole.start)
+    start = min((entry.start for entry in recent), default=whole.start)
     # A long standstill would squeeze the entries into a sliver.
     return Window(start=start, end=max(whole.end, min(now, whole.end + (whole.end - start) / 2)))

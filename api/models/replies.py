@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from tickbook.core.commands import Refusal
-from tickbook.core.entries import EntryKind, EntryState
+from tickbook.core.entries import EntryKind, EntryState, EntryStatus
 from tickbook.core.runs import Cause, IncrementalBlock, RunState, Trigger
 from tickbook.core.state import Status
 from tickbook.core.terms import CatchUp
@@ -95,7 +95,7 @@ class Entry(Reply):
 class Segment(Reply):
     start: datetime
     end: datetime
-    status: Literal["covered", "hole", "pending", "paused"]
+    status: EntryStatus
     entry: Entry
 
 

@@ -1,7 +1,7 @@
 """A schedule's journal, and how much of a range it covers."""
 
-from datetime import datetime
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 from pydantic import AwareDatetime
@@ -11,14 +11,14 @@ from api.models import replies
 from api.models.fields import Instant
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_of, place_in
 from api.session import Authenticated, Session
-from tickbook.core.entries import EntryKind, EntryState
+from tickbook.core.coverage import covered_until
 from tickbook.core.errors import Invalid
 from tickbook.core.values import SECOND, Window, ceil_second, floor_second
-from tickbook.store import entries, schedules
+from tickbook.store import schedules, timeline
+from tickbook.store.entries import StoredJournals
+from tickbook.store.timeline import Slice
 
 router = APIRouter(tags=["journal"])
-
-SegmentStatus = Literal["covered", "hole", "pending", "paused"]
 
 
 @router.get("/schedules/{schedule}/journal")
@@ -32,17 +32,16 @@ async def list_entries(
 ) -> Page[replies.Entry]:
     """`until` leaves out the entries that end after it."""
     found = await session.schedule(schedule)
-    until, pause = place_in(cursor, AwareDatetime) or until, views.open_pause(found)
+    until, pause = place_in(cursor, AwareDatetime) or until, found.open_pause
     first = [pause] if pause and not (needs_recovery or until) else []
-    rows = await entries.newest(
+    stored = await timeline.newest(
         session.pool,
         found.id,
         needs_recovery=needs_recovery,
-        until=pause.window_start if pause and first else until,
+        until=first[0].start if first else until,
         limit=limit + 1,
     )
-    listed = [*first, *(views.entry(found.id, row) for row in rows)]
-    return page_of(listed, limit, lambda entry: entry, lambda entry: entry.window_start)
+    return page_of([*first, *stored], limit, partial(views.entry, found.id), lambda e: e.start)
 
 
 @router.get("/schedules/{schedule}/coverage")
@@ -58,71 +57,44 @@ async def get_coverage(
     found = await session.schedule(schedule)
     if start and end and start >= end:
         raise Invalid("must be before `to`", field="from")
-    now = floor_second(found.row["now"])
+    now = floor_second(found.now)
     whole = found.journal or Window(start=now, end=now)
     start = floor_second(start or min(whole.start, end or whole.start))
     span = Window(start=start, end=ceil_second(end or max(whole.end, start)))
-    covered_until = await _covered_until(session, found, span, ignore_paused)
-    exact, shown = await segments_of(session, found, span, segments)
+    until, reader = span.start, StoredJournals(session.pool)
+    if found.state:
+        until = await covered_until(
+            reader, found.id, found.state, span, now, ignore_paused=ignore_paused
+        )
+    exact, slices = await _slices(session, found, span, segments)
     return replies.Coverage(
         from_=span.start,
         to=span.end,
-        complete=span.start < covered_until == span.end,
-        covered_until=covered_until,
-        holes=await entries.holes_in(session.pool, found.id, span),
+        complete=span.start < until == span.end,
+        covered_until=until,
+        holes=await timeline.holes_in(session.pool, found.id, span),
         exact=exact,
-        segments=shown,
+        segments=[
+            replies.Segment(start=a, end=b, status=entry.status, entry=views.entry(found.id, entry))
+            for a, b, entry in slices
+        ],
     )
 
 
-async def segments_of(
+async def _slices(
     session: Session, found: schedules.Schedule, span: Window, most: int
-) -> tuple[bool, list[replies.Segment]]:
-    """Return whether the range has few enough entries to show each one, and its segments."""
-    rows = await entries.overlapping(session.pool, found.id, span, most + 1)
-    exact = len(rows) <= most
+) -> tuple[bool, list[Slice]]:
+    """Whether the range has few enough entries to give each its own slice, and the slices."""
+    entries = await timeline.overlapping(session.pool, found.id, span, most + 1)
+    exact = len(entries) <= most
     if exact or found.journal is None:
-        parts = [(row["window_start"], row["window_end"], row) for row in rows]
+        slices = [Slice(entry.start, entry.end, entry) for entry in entries]
     else:
         start, end = max(span.start, found.journal.start), min(span.end, found.journal.end)
         seconds = (end - start) // SECOND
         bounds = sorted({start + seconds * n // most * SECOND for n in range(most + 1)})
-        rows = await entries.sampled(session.pool, found.id, bounds)
-        parts = [(row["slice_start"], row["slice_end"], row) for row in rows]
-    shown = [(start, end, views.entry(found.id, row)) for start, end, row in parts]
-    if pause := views.open_pause(found):
-        shown.append((pause.window_start, floor_second(found.row["now"]), pause))
-    clipped = ((max(start, span.start), min(end, span.end), entry) for start, end, entry in shown)
-    return exact, [_segment(start, end, entry) for start, end, entry in clipped if start < end]
-
-
-def status_of(kind: EntryKind, state: EntryState, needs_recovery: bool) -> SegmentStatus:
-    if needs_recovery:
-        return "hole"
-    if kind == "paused":
-        return "paused"
-    return "pending" if state in ("PENDING", "RUNNING") else "covered"
-
-
-def _segment(start: datetime, end: datetime, entry: replies.Entry) -> replies.Segment:
-    status = status_of(entry.kind, entry.state, entry.needs_recovery)
-    return replies.Segment(start=start, end=end, status=status, entry=entry)
-
-
-async def _covered_until(
-    session: Session, found: schedules.Schedule, span: Window, ignore_paused: bool
-) -> datetime:
-    state, journal = found.state, found.journal
-    if state is None or journal is None or span.start < journal.start:
-        return span.start
-    # The state was read first, so a run that has ended since is still counted as open.
-    open_entries = [run.entry_window for run in state.active.values() if run.entry_window]
-    stops = [
-        span.end,
-        floor_second(found.row["now"]) if ignore_paused and state.open_pause else journal.end,
-        await entries.first_unprocessed(
-            session.pool, found.id, span.start, pauses=not ignore_paused
-        ),
-        *(window.start for window in open_entries if window.end > span.start),
-    ]
-    return max(span.start, min(stop for stop in stops if stop))
+        slices = await timeline.sampled(session.pool, found.id, bounds)
+    if pause := found.open_pause:
+        slices.append(Slice(pause.start, floor_second(found.now), pause))
+    clipped = (Slice(max(a, span.start), min(b, span.end), entry) for a, b, entry in slices)
+    return exact, [each for each in clipped if each.start < each.end]

@@ -80,7 +80,7 @@ async def delete_module(session: Authenticated, module: str) -> Module:
         await session.lock_settings(connection)
         row = await _find(session, connection, module)
         for schedule in await schedules.using(connection, session.org_id, _uses(row.commands)):
-            raise Conflict(f"the schedule {schedule.row['name']} uses it", code="in_use")
+            raise Conflict(f"the schedule {schedule.name} uses it", code="in_use")
         await catalog.delete_module(connection, session.org_id, module)
     return _shown(row)
 

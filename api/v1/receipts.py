@@ -12,7 +12,6 @@ from api.session import Authenticated
 from api.v1.runs import find_run
 from tickbook.core.errors import Conflict
 from tickbook.receipts.envelope import Envelope
-from tickbook.receipts.payloads import RECEIPT_TYPE
 from tickbook.store import keyring, receipts
 from tickbook.store.database import Connection
 
@@ -64,8 +63,7 @@ async def get_checkpoint(session: Authenticated, schedule: str) -> DsseEnvelope:
 @router.get("/runs/{run}/receipt")
 async def get_run_receipt(session: Authenticated, run: str) -> DsseEnvelope:
     """The receipt of the run's end or, if it has not ended, of its opening."""
-    row = await find_run(session, run)
-    return Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"]).as_json()
+    return (await find_run(session, run)).receipt.as_json()
 
 
 @router.get("/receipts/key")

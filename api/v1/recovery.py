@@ -20,7 +20,7 @@ from tickbook.core.state import State
 from tickbook.core.terms import PositionChange
 from tickbook.core.timestamps import read_timestamp
 from tickbook.core.values import SECOND, Window, ceil_second, floor_second
-from tickbook.store import catalog, entries, positions, runs, schedules
+from tickbook.store import catalog, positions, runs, schedules, timeline
 
 router = APIRouter(tags=["recovery"])
 
@@ -69,7 +69,7 @@ async def get_backfill(session: Authenticated, schedule: str) -> replies.Backfil
     state = (await session.schedule(schedule)).state
     if state is None or (backfill := state.backfill) is None:
         raise NotFound("the schedule has had no backfill")
-    progress = backfill.model_dump(exclude={"range", "history_end", "cursor"})
+    progress = backfill.model_dump(exclude={"seq", "range", "history_end", "cursor"})
     return replies.Backfill(**progress, from_=backfill.range.start, to=backfill.range.end)
 
 
@@ -100,7 +100,7 @@ async def set_position(
     clear_ids = asked.clear_ids or asked.seen_count == 0
     if asked.watermark is None and not clear_ids:
         raise Invalid("give a watermark, clear_ids, or both", field="watermark")
-    if asked.watermark and asked.watermark > found.row["now"] + _CLOCK_SKEW:
+    if asked.watermark and asked.watermark > found.now + _CLOCK_SKEW:
         raise Invalid("is in the future, so records would be passed over", field="watermark")
     change = PositionChange(watermark=asked.watermark, clear_ids=clear_ids)
     await carry_out(session, found, c.SetPosition(position=change))
@@ -123,10 +123,9 @@ async def _start_of_entry(session: Session, found: schedules.Schedule, entry: st
     moment = named or _moment_in(entry)
     if moment and found.journal and found.journal.start <= moment < found.journal.end:
         span = Window(start=moment, end=moment + SECOND)
-        for row in await entries.overlapping(session.pool, found.id, span, 1):
-            start: datetime = row["window_start"]
-            if named in (None, start):
-                return start
+        for each in await timeline.overlapping(session.pool, found.id, span, 1):
+            if named in (None, each.start):
+                return each.start
     elif moment and found.state and (paused := found.state.open_pause) and moment >= paused:
         return paused
     raise NotFound(f"the journal has no entry {brief(entry)}", field="entry")
@@ -145,7 +144,7 @@ def _moment_in(text: str) -> datetime | None:
 async def _plan_backfill(
     session: Session, found: schedules.Schedule, asked: BackfillRequest
 ) -> replies.Backfill:
-    state, now = _journaled(found), ceil_second(found.row["now"])
+    state, now = _journaled(found), ceil_second(found.now)
     start = floor_second(asked.from_ or (found.journal.start if found.journal else now))
     if asked.from_ and start >= min(asked.to or now, now):
         raise Invalid("must be in the past, and before `to`", field="from")
@@ -155,13 +154,13 @@ async def _plan_backfill(
     if manual > MOST_MANUAL_RUNS:
         limit = f"the limit is {MOST_MANUAL_RUNS} windows before the journal's start"
         raise Invalid(f"is too long ago: {limit}", field="from")
-    holes = await entries.holes_in(session.pool, found.id, span, idle=True)
+    holes = await timeline.holes_in(session.pool, found.id, span, idle=True)
     total = most = holes + manual
     if state.terms.job.incremental and state.position:
         # One successful run covers every hole since the position was set.
         set_at = min(max(state.position.set_at, span.start), span.end)
         before = Window(start=span.start, end=set_at)
-        older = await entries.holes_in(session.pool, found.id, before, idle=True)
+        older = await timeline.holes_in(session.pool, found.id, before, idle=True)
         total = min(holes, (older if set_at > span.start else 0) + 1)
     usual = await runs.usual_cost(session.pool, found.id)
     recipe = await catalog.recipe(session.pool, session.org_id, state.terms.job.recipe_sha256)

@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from api import views
-from api.dispatch import TIMEOUT_SECONDS, Sent, confirm, enqueue
+from api.dispatch import TIMEOUT_SECONDS, Sent, announce, confirm, enqueue
 from api.models import replies
 from api.models.specs import DirectRun
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Number, Page, page_of, place_in
@@ -24,7 +24,7 @@ from tickbook.core.runs import RunState, Trigger
 from tickbook.core.terms import Terms
 from tickbook.core.values import Window, floor_second
 from tickbook.store import claims, identities, run_files, runs, schedules
-from tickbook.store.database import Connection, Row
+from tickbook.store.database import Connection
 from tickbook.store.ids import new_journal_id
 from tickbook.store.vault import Vault
 
@@ -89,7 +89,7 @@ async def list_runs(
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Page[replies.Run]:
-    rows = await runs.listed(
+    listed = await runs.listed(
         session.pool,
         session.org_id,
         schedule_id=(await session.schedule(schedule)).id if schedule else None,
@@ -98,7 +98,7 @@ async def list_runs(
         before=place_in(cursor, runs.Place),
         limit=limit + 1,
     )
-    return page_of(rows, limit, views.run, lambda row: [row[k] for k in runs.Place._fields])
+    return page_of(listed, limit, views.run, lambda run: run.place)
 
 
 @router.get("/runs/{run}")
@@ -110,16 +110,21 @@ async def get_run(session: Authenticated, run: str) -> replies.Run:
 async def cancel_run(session: Authenticated, run: str) -> replies.Run:
     """Returns once the run has ended, or after a few seconds if it is still stopping."""
     session.require("admin")
-    row = await find_run(session, run)
-    if row["state"] not in (None, "CANCELLED"):
-        raise Conflict(f"the run has already ended as {row['state']}", code="run_ended")
+    found = await find_run(session, run)
+    if found.state not in (None, "CANCELLED"):
+        raise Conflict(f"the run has already ended as {found.state}", code="run_ended")
     deadline = time.monotonic() + TIMEOUT_SECONDS
-    if row["state"] is None:
-        await claims.cancel(session.pool, run, session.caller.name)
-        await session.backend.signals.nudge(row["schedule_id"], f"{run} was cancelled")
-    while (row := await find_run(session, run))["state"] is None and time.monotonic() < deadline:
+
+    async def cancel(connection: Connection) -> Sent:
+        sent = await enqueue(session, connection, found.schedule_id, c.CancelRun(run_id=run))
+        await claims.cancel(connection, run, session.caller.name)
+        return sent
+
+    if found.state is None:
+        await announce(session, [await session.write(Sent, cancel)])
+    while (found := await find_run(session, run)).state is None and time.monotonic() < deadline:
         await asyncio.sleep(0.03)
-    return views.run(row)
+    return views.run(found)
 
 
 @router.get("/runs/{run}/logs", response_class=StreamingResponse)
@@ -130,7 +135,7 @@ async def get_logs(
     follow: bool = False,
 ) -> StreamingResponse:
     """Standard output and error as text, from a byte offset. `follow` goes on to the run's end."""
-    row = await find_run(session, run)
+    found = await find_run(session, run)
 
     async def chunks(position: int, ended: bool) -> AsyncIterator[bytes]:
         while True:
@@ -142,7 +147,7 @@ async def get_logs(
             await asyncio.sleep(_FOLLOW_SECONDS)
             ended = not await claims.still_open(session.pool, [run])
 
-    return StreamingResponse(chunks(offset, row["state"] is not None), media_type="text/plain")
+    return StreamingResponse(chunks(offset, found.state is not None), media_type="text/plain")
 
 
 @router.get("/runs/{run}/output", response_class=StreamingResponse)
@@ -151,12 +156,12 @@ async def get_output(session: Authenticated, run: str) -> StreamingResponse:
 
     The header `Tickbook-Masked` says whether secrets in it are masked for you.
     """
-    row = await find_run(session, run)
+    found = await find_run(session, run)
     if not await run_files.exists(session.pool, run, "output"):
         raise NotFound(
             "the run has no output: it wrote none, or that has expired", code="no_output"
         )
-    access = await file_access(session, row, "output")
+    access = await file_access(session, found, "output")
     return StreamingResponse(
         run_files.read(session.pool, run, "output", vault=access.vault),
         media_type="application/json",
@@ -169,15 +174,15 @@ async def list_items(
     session: Authenticated, run: str, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Response:
     """The new items of an ended run, in the order that they were returned."""
-    row, first = await find_run(session, run), place_in(cursor, Number) or 0
-    access, lines = await file_access(session, row, "items"), []
-    if row["state"] is not None:
+    found, first = await find_run(session, run), place_in(cursor, Number) or 0
+    access, lines = await file_access(session, found, "items"), []
+    if found.state is not None:
         lines = await run_files.items(session.pool, run, first, limit + 1, vault=access.vault)
     page = page_of(lines, limit, lambda line: line, lambda _: first + limit)
     facts = ItemPage(
         items=[],
         next_cursor=page.next_cursor,
-        delivered=row["state"] == "SUCCEEDED",
+        delivered=found.state == "SUCCEEDED",
         masked=access.masked,
     )
     # The items go out as they were stored, since parsing them could change their numbers.
@@ -186,17 +191,19 @@ async def list_items(
     return Response(body, media_type="application/json")
 
 
-async def file_access(session: Session, row: Row, kind: Literal["output", "items"]) -> FileAccess:
-    if not await run_files.holds_secrets(session.pool, row["id"], kind):
+async def file_access(
+    session: Session, found: runs.Run, kind: Literal["output", "items"]
+) -> FileAccess:
+    if not await run_files.holds_secrets(session.pool, found.id, kind):
         return FileAccess(masked=False, vault=None)
-    if await _may_read_secrets(session, views.run(row)):
+    if await _may_read_secrets(session, views.run(found)):
         return FileAccess(masked=False, vault=session.service.vault)
     return FileAccess(masked=True, vault=None)
 
 
-async def find_run(session: Session, run_id: str) -> Row:
-    for row in await runs.find(session.pool, session.org_id, [run_id]):
-        return row
+async def find_run(session: Session, run_id: str) -> runs.Run:
+    for found in await runs.find(session.pool, session.org_id, [run_id]):
+        return found
     raise NotFound(f"no run {brief(run_id)}")
 
 

@@ -60,7 +60,7 @@ async def list_schedules(
         before=place_in(cursor, Number),
         limit=limit + 1,
     )
-    return page_of(found, limit, lambda s: views.schedule(session, s), lambda s: s.row["n"])
+    return page_of(found, limit, lambda s: views.schedule(session, s), lambda s: s.n)
 
 
 @router.post("/schedules/preview")
@@ -91,10 +91,10 @@ async def export_schedules(session: Authenticated) -> dict[str, list[dict[str, o
     exported: list[dict[str, object]] = []
     for schedule in await schedules.unarchived(session.pool, session.org_id):
         spec = spec_of(schedule).model_dump(exclude_defaults=True)
-        spec["run_as"] = schedule.row["run_as_name"]
-        if schedule.row["run_as"] == session.caller.id:
+        spec["run_as"] = schedule.run_as_name
+        if schedule.run_as == session.caller.id:
             del spec["run_as"]
-        paused = {"paused": True} if schedule.row["status"] == "PAUSED" else {}
+        paused = {"paused": True} if schedule.status == "PAUSED" else {}
         timing = {
             name: spec.pop(name) for name in ("name", *TimingSpec.model_fields) if name in spec
         }
@@ -105,7 +105,7 @@ async def export_schedules(session: Authenticated) -> dict[str, list[dict[str, o
 @router.get("/schedules/{schedule}")
 async def get_schedule(session: Authenticated, schedule: str) -> replies.Schedule:
     found = await session.schedule(schedule)
-    session.tag(found.row["version"])
+    session.tag(found.version)
     return views.schedule(session, found)
 
 
@@ -173,7 +173,7 @@ async def _edit(
 ) -> Edits:
     editor = await Editor.begin(session, connection)
     found = await session.schedule(name, connection)
-    check_version(if_match, found.row["version"])
+    check_version(if_match, found.version)
     spec = patched(spec_of(found), patch)
     await editor.edit(found, spec, patch.position, pause=bool(patch.paused))
     return editor.done
@@ -185,7 +185,7 @@ async def _apply(session: Session, connection: Connection, wanted: Application) 
         if count > 1:
             raise Invalid(f"{count} of them are called {name}", field="schedules")
     editor = await Editor.begin(session, connection)
-    existing = {s.row["name"]: s for s in await schedules.unarchived(connection, session.org_id)}
+    existing = {s.name: s for s in await schedules.unarchived(connection, session.org_id)}
     for name, schedule in existing.items():
         if wanted.prune and name not in names:
             await editor.archive(schedule)

@@ -87,7 +87,7 @@ class Judge:
         for schedule in self.workload.names:
             audit, journal = self.api.verified(schedule), self.api.journal(schedule)
             holes = [moment(entry["window_start"]) for entry in journal if entry["needs_recovery"]]
-            assert holes == [h.start + n * h.step for h in audit.holes for n in range(h.entries)]
+            assert holes == [hole.start for hole in audit.journal.entries(where={"status": "hole"})]
             assert (audit.entries, len(holes)) == (
                 len(journal),
                 self.api.schedule(schedule)["holes"],

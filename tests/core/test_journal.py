@@ -155,7 +155,7 @@ def test_a_manual_run_fills_no_entry_and_blocks_no_tick():
     world.run_until("12:01:40").send(c.RunNow(window=span("12:00", "12:01")))
     world.send(c.RunNow(window=span("11:00", "12:00")))
     world.run_until("12:05:05")
-    assert [row.window for row in world.holes.values()] == [span("12:00", "12:01")]
+    assert [row.window for row in world.holes] == [span("12:00", "12:01")]
 
 
 def test_open_runs_are_bounded():
@@ -323,7 +323,7 @@ def test_a_restore_makes_the_time_since_the_backup_a_gap_and_holds_the_schedule(
     world.down_until("15:30")
     world.send(c.Restore(backed_up_at=at("10:30")))
     world.run_until("16:30").send(c.Resume())
-    assert [(row.window, row.reason) for row in world.holes.values()] == [
+    assert [(row.window, row.reason) for row in world.holes] == [
         (span("10:00", "15:30"), "restored: outcome unknown"),
         (span("15:30", "16:30"), "held_after_restore"),
     ]

@@ -6,14 +6,13 @@ import pytest
 
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
-from tickbook.core.facts import Facts
-from tickbook.core.leads import lead_of, longest_lead, usual_lead
+from tickbook.core.leads import lead_of, longest_lead
 from tickbook.core.terms import PositionChange
 
 
 def in_a_crowd(crowd, timing="0 * * * *", job=JOB, **creation):
     world = World(at("00:00"), terms(timing, job=job), **creation)
-    world.crowd = crowd
+    world.schedule_count = crowd
     return world
 
 
@@ -39,13 +38,8 @@ def last_lead(world):
 def test_the_longest_lead_grows_with_the_crowd_within_bounds(
     crowd, window_seconds, longest_seconds
 ):
-    longest = longest_lead(crowd, timedelta(seconds=window_seconds), usual_lead(crowd))
+    longest = longest_lead(crowd, timedelta(seconds=window_seconds))
     assert longest == timedelta(seconds=longest_seconds)
-
-
-def test_facts_that_were_recorded_without_a_lead_replay_with_30_seconds():
-    facts = Facts.model_validate_json('{"now": "2026-01-01T00:00:00Z", "crowd": 1000}')
-    assert longest_lead(facts.crowd, timedelta(minutes=1), facts.usual_lead).seconds == 30
 
 
 def test_leads_are_spread_evenly():

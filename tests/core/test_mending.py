@@ -49,7 +49,7 @@ def test_retries_back_off_on_the_same_window_and_then_stop():
 def test_a_failure_that_a_retry_mends_is_no_news():
     script = lambda run: (1, "SUCCEEDED" if run.retry else "FAILED")  # noqa: E731
     world = World(at("09:00"), terms(HOURLY, retries=3), script).run_until("10:50")
-    assert (len(world.launches), world.holes, world.notices) == (2, {}, [])
+    assert (len(world.launches), world.holes, world.notices) == (2, [], [])
 
 
 def test_a_cancelled_run_is_not_retried():
@@ -161,7 +161,7 @@ def test_a_rerun_that_is_cancelled_before_it_begins_makes_no_hole():
     run_id = world.rerun("09:00").run_id
     world.move(run_id, stage="closed", report=never_started("CANCELLED", "by hand", world.now))
     assert world.run_until("10:10").count() == {"CANCELLED": 1}
-    assert not world.holes and not list(world.audit.holes)
+    assert not world.holes and not world.audit().holes
 
 
 def test_a_failure_by_hand_pauses_nothing():
@@ -190,8 +190,8 @@ def test_a_success_mends_no_entry_that_began_before_the_position_was_set():
     world.send(c.SetPosition(position=PositionChange(watermark=at("20:30"), clear_ids=False)))
     world.script = lambda run: (1, "FAILED" if run.window.end == at("21:00") else "SUCCEEDED")
     world.run_until("20:31").send(c.Resume())
-    assert list(world.run_until("22:05").holes)[-1] == at("05:00")
-    assert [hole.end for hole in world.audit.holes] == [at("05:00"), at("20:31")]
+    assert world.run_until("22:05").holes[-1].start == at("05:00")
+    assert [hole.entry.end for hole in world.audit().holes] == [at("05:00"), at("20:31")]
 
 
 @pytest.mark.parametrize("waits_for", ["its delay", "a slot"])

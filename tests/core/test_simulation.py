@@ -1,123 +1,16 @@
 """Years of ticks, edits, pauses, outages, overlaps, repeated messages and rollovers."""
 
-import random
 from collections import Counter
 from datetime import timedelta
 from itertools import pairwise
 
 import pytest
 
-from tests.support.world import JOB, World, at, terms
+from tests.support.simulation import Simulation
+from tests.support.world import at
 from tickbook.core import commands as c
 from tickbook.core import events as e
-from tickbook.core.runs import Harvest, Tally
-from tickbook.core.terms import PositionChange
-from tickbook.core.values import SECOND, Window
-
-TIMINGS = ["0 */6 * * *", "30 1,2 * * *", "0 0 * * 1-5", "5h", "1d", "@every 9h", "0 12 L * *"]
-ZONES = ["UTC", "America/New_York", "Australia/Lord_Howe", "America/Santiago"]
-ENDS = ["SUCCEEDED"] * 12 + ["FAILED", "TIMED_OUT", "INTERRUPTED", "CANCELLED"]
-
-
-class Simulation:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.incremental = seed % 3 == 0
-        self.broken = False
-        self.pauses = []
-        position = PositionChange(watermark=at("00:00"), clear_ids=True)
-        creation = {"position": position} if self.incremental else {}
-        self.world = World(at("00:00"), self.any_terms(), self.script, **creation)
-        self.world.harvest = self.harvest
-        self.world.crowd = seed % 2 * 10_000
-
-    def script(self, run):
-        hours = self.random.choice([0.001, 0.01, 0.01, 0.3, 7])
-        return None if self.broken else (hours * 3600, self.random.choice(ENDS))
-
-    def harvest(self, run):
-        position = self.world.state.position
-        return position and Harvest(
-            generation=position.generation,
-            watermark=position.watermark,
-            seen_window_seconds=60,
-            tally=Tally(),
-            newest=self.world.now + self.random.randint(-9000, 9000) * SECOND,
-            held_reason=self.random.choice([None, None, None, "truncated"]),
-        )
-
-    def any_terms(self):
-        pick = self.random.choice
-        changed = {"recipe_sha256": pick("ab"), "incremental": self.incremental}
-        return terms(
-            pick(TIMINGS),
-            pick(ZONES),
-            job=JOB.model_copy(update=changed),
-            skip_if_running=self.incremental or pick([True, True, False]),
-            catch_up=pick(["latest", "all", "none"]),
-            delay_seconds=pick([0, 0, 0, 600, 30_000]),
-            retries=pick([0, 0, 2]),
-            auto_recover=pick([False, False, True]),
-            pause_after_failures=pick([None, None, 3]),
-        )
-
-    def any_order(self):
-        world, pick = self.world, self.random.choice
-        recent = world.journal()[-30:]
-        window = pick(recent).window if recent else Window(start=at("00:00"), end=at("01:00"))
-        now = world.now.replace(microsecond=0)
-        past = Window(start=now - timedelta(days=5), end=now)
-        return pick(
-            [
-                c.Edit(terms=self.any_terms()),
-                c.Edit(terms=world.state.terms.model_copy(update={"name": pick("xyz")})),
-                c.Pause(),
-                *[c.Resume()] * 3,
-                c.RunNow(window=window),
-                c.Rerun(window_start=window.start),
-                c.StartBackfill(range=past, concurrency=pick([1, 4]), total=0),
-                c.CancelBackfill(),
-                c.SetPosition(position=PositionChange(watermark=past.start, clear_ids=False)),
-            ]
-        )
-
-    def any_moment(self):
-        """Half of the time it is within seconds of a tick, where the races are."""
-        world = self.world
-        later = world.now + self.random.expovariate(1 / 100_000) * SECOND
-        if world.wake_at and self.random.random() < 0.5:
-            tick = (world.wake_at + 40 * SECOND).replace(second=0, microsecond=0)
-            return max(world.now, tick + self.random.choice([-5, -1, -0.5, 0, 0.5, 3]) * SECOND)
-        return later
-
-    def step(self):
-        world, chance = self.world, self.random.random
-        world.run_until(self.any_moment())
-        self.broken = chance() < 0.04
-        world.has_worker, world.has_slot = chance() > 0.03, chance() > 0.03
-        if chance() < 0.2:
-            world.down_until(world.now)
-            for _ in range(self.random.randint(0, 4)):
-                world.accept(self.any_order())
-                world.down_until(self.any_moment())
-            world.down_until(self.any_moment())
-        elif chance() < 0.7:
-            order = self.any_order()
-            for _ in range(self.random.choice([1, 1, 2])):
-                world.send(order)
-            if isinstance(order, c.Pause):
-                self.check_pause_holds()
-        if chance() < 0.3:
-            world.roll_over()
-        world.settle()
-        stored = len(world.events)
-        world.settle()  # As a signal that comes twice would have it.
-        assert len(world.events) == stored
-
-    def check_pause_holds(self):
-        launched = len(self.world.launches)
-        self.world.run_until(self.any_moment())
-        assert all(run.trigger != "scheduled" for _, run in self.world.launches[launched:])
+from tickbook.core.values import SECOND
 
 
 @pytest.mark.parametrize("seed", range(9))
@@ -146,13 +39,8 @@ def test_entries_tile_time_and_no_tick_starts_twice(seed):
     assert max(Counter(run.window.end for _, run in ticks).values()) == 1
     assert len({run.id for _, run in world.launches}) == len(world.launches)
     assert all(when >= run.window.end for when, run in ticks)
-    assert all(run.epoch == world.rows[run.window.start].epoch for _, run in ticks)
-
-    # The verifier, which keeps only merged holes, agrees with the rows.
-    assert world.audit.entries == len(journal)
-    assert [
-        hole.start + n * hole.step for hole in world.audit.holes for n in range(hole.entries)
-    ] == sorted(world.holes)
+    # The verifier, which forgets attempts and merges entries, agrees on all else.
+    assert [entry[:7] for entry in world.audit().journal.entries()] == [e[:7] for e in journal]
 
     writers = [
         event.outcome

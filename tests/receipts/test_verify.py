@@ -13,6 +13,7 @@ from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
 from tickbook.core import events as e
 from tickbook.core.runs import Harvest, Tally
+from tickbook.core.spans import length_of
 from tickbook.core.terms import PositionChange
 from tickbook.receipts.envelope import NotAuthentic, Signer, read_public_keys
 from tickbook.receipts.payloads import Checkpoint, digest_of
@@ -44,12 +45,13 @@ def world():
 
 def test_it_recomputes_what_was_covered_and_each_hole(world):
     audit = verify(signed(world.events), KEYS).audit
-    assert [(hole.start, hole.end, hole.state) for hole in audit.holes] == [
+    assert [(hole.start, hole.end, hole.state) for hole, _ in audit.holes] == [
         (at("02:00"), at("03:00"), "MISSED"),
         (at("04:00"), at("05:00"), "MISSED"),
         (at("07:00"), at("07:30"), "UNCOVERED"),
     ]
-    assert (audit.covered, audit.excluded) == (timedelta(hours=6.5), timedelta(hours=1))
+    assert length_of(audit.covered()) == timedelta(hours=6.5)
+    assert audit.paused == timedelta(hours=1)
 
 
 def edited(lines):

@@ -8,14 +8,15 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowUpdateFai
 from temporalio.common import RawValue
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
-from tests.fixtures.histories import converter_of, signing_client
 from tests.support import wait_for
-from tests.support.client import SELDOM
+from tests.support.client import SELDOM, unique
 from tests.support.histories import (
+    converter_of,
     histories,
     local_activities_in,
     signals_in,
     signed_events_in,
+    signing_client,
     updates_in,
 )
 from workflows.schedule import ScheduleWorkflow
@@ -53,10 +54,35 @@ async def test_the_histories_read_as_the_journal_and_replay(api, temporal):
     replayer = Replayer(
         workflows=[ScheduleWorkflow],
         workflow_runner=UnsandboxedWorkflowRunner(),
-        data_converter=converter_of(api.stack.home.path),
+        data_converter=converter_of(api.stack),
     )
     for history in recorded:
         await replayer.replay_workflow(history)
+
+
+async def test_its_page_reads_as_a_journal_and_keeps_its_name_as_text(api, temporal):
+    schedule = api.create("exit 3", name=f"{unique()} [a](b) | *c*")
+    api.entries(schedule, state="FAILED")
+    api.settle(schedule)
+    handle = temporal.get_workflow_handle(f"schedule/{schedule}")
+
+    shown = ("window_start", "window_end", "kind", "state", "reason")
+    ended = [{key: entry[key] for key in shown} for entry in api.journal(schedule)[:-1]]
+    answer = [{key: entry[key] for key in shown} for entry in await handle.query("journal")]
+    assert answer == ended[::-1][:10]
+    details = (await handle.query("__temporal_workflow_metadata")).current_details
+    assert r"\[a\]\(b\) \| \*c\*** runs `every 1s` in UTC, and is **PAUSED**" in details
+    assert "| tick | FAILED | exit code 3 | 1 |" in details
+
+
+async def test_cancelling_a_run_shows_in_the_history(api, temporal):
+    schedule = api.create("sleep 600", **SELDOM)
+    run = api.run_now(schedule)
+    api.post(f"/runs/{run}/cancel")
+    assert api.ended(run)["reason"] == "cancelled by owner"
+    recorded = await histories(temporal, schedule)
+    asked = dict(signal for each in recorded for signal in signals_in(each))["cancel-run"]
+    assert (asked["actor"], asked["order"]["run_id"]) == ("owner", run)
 
 
 async def test_a_rollover_is_put_off_at_a_signal_whose_sender_has_its_answer(api, temporal):
@@ -65,15 +91,15 @@ async def test_a_rollover_is_put_off_at_a_signal_whose_sender_has_its_answer(api
     pause = dict(signals_in((await histories(temporal, schedule))[0]))["pause"]
     handle = (await signing_client(api.stack)).get_workflow_handle(f"schedule/{schedule}")
 
-    async def events_until_a_rollover(name, news):
+    async def events_until_a_rollover(news):
         run_id = (await handle.describe()).run_id
         while (now := await handle.describe()).run_id == run_id:
             if not now.raw_description.HasField("pending_workflow_task"):
-                await handle.signal(name, news)
+                await handle.signal("pause", news)
         return len((await histories(temporal, schedule))[-2].events)
 
-    answered = await events_until_a_rollover("pause", pause)
-    awaited = await events_until_a_rollover("pause", pause | {"id": "cmd_other"})
+    answered = await events_until_a_rollover(pause)
+    awaited = await events_until_a_rollover(pause | {"id": "cmd_other"})
     assert answered - awaited >= 15  # The slack is 25, and a turn takes up to 10.
 
 
@@ -96,7 +122,7 @@ async def test_a_malformed_or_unsigned_message_changes_nothing_and_wedges_nothin
     assert status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
-async def test_a_run_is_sealed_though_its_workflow_was_ended_meanwhile(api, temporal, tmp_path):
+async def test_a_run_is_signed_though_its_workflow_was_ended_meanwhile(api, temporal, tmp_path):
     schedule = api.create(f'until [ -e "{tmp_path}/go" ]; do sleep 0.05; done', **SELDOM)
     run = api.run_now(schedule)
     wait_for(lambda: api.run(run)["state"] == "RUNNING")

@@ -2,6 +2,19 @@
 
 import json
 
+from temporalio.client import Client
+
+from tickbook.store.vault import Vault
+from tickbook.temporal.client import data_converter
+
+
+def converter_of(stack):
+    return data_converter(Vault(stack.home.secret_key_file.read_text().strip()))
+
+
+async def signing_client(stack):
+    return await Client.connect(stack.temporal_address, data_converter=converter_of(stack))
+
 
 async def histories(client, schedule):
     """Of the schedule's workflow and those that it rolled over from, oldest first."""

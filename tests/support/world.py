@@ -1,29 +1,32 @@
 """One schedule's rules in a simulated world, with a clock that jumps from event to event.
 
-It stands in for the database and the runner, as plainly as it can, so that years take seconds.
+It stands in for the database and the runner, so that years take seconds. The rules, the facts and
+the entries are the production code.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from heapq import nsmallest
 from itertools import islice
+from operator import attrgetter
 
 from tickbook.core import commands as c
 from tickbook.core import events as e
 from tickbook.core.audit import Audit
-from tickbook.core.entries import entries_of
-from tickbook.core.facts import COMMANDS_PER_TURN, Facts, Target, ticks_to_weigh
-from tickbook.core.history import cut_into_windows
-from tickbook.core.leads import usual_lead
+from tickbook.core.entries import changes_of
+from tickbook.core.evolve import evolve
+from tickbook.core.facts import COMMANDS_PER_TURN, Facts
+from tickbook.core.gathering import gather
+from tickbook.core.journal import Journal
 from tickbook.core.rules import decide
 from tickbook.core.rules.outcomes import start_deadline
-from tickbook.core.rules.recovery import RETRIES_AT_ONCE, recovers_itself
 from tickbook.core.rules.turn import GRACE
 from tickbook.core.runs import Claim, Outcome, Report, never_started
+from tickbook.core.spans import intersection
 from tickbook.core.state import State
 from tickbook.core.terms import Job, Policy, Terms
 from tickbook.core.timing.ticks import parse_timing
-from tickbook.core.values import SECOND, Window
+from tickbook.core.values import ALL_TIME, SECOND, Window
 from tickbook.notify.notices import notice_of
 
 JOB = Job(
@@ -48,36 +51,61 @@ def terms(timing, timezone=None, name="job", job=JOB, **policy):
     return Terms(name=name, timing=parsed, job=job, policy=Policy(**policy))
 
 
-@dataclass
-class Row:
-    window: Window
-    kind: str
-    epoch: int
-    state: str
-    reason: str | None
-    needs_recovery: bool
-    attempts: list = field(default_factory=list)
-    retry: int = 0
-    retry_at: datetime | None = None
+def at_once(coroutine):
+    """The result of a coroutine that never waits."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise AssertionError("it waited")
 
-    def target(self):
-        details = {"retry": self.retry, "retry_at": self.retry_at}
-        return Target(window=self.window, attempts=len(self.attempts), **details)
+
+class MemoryReader:
+    def __init__(self, worlds):
+        self.worlds = worlds
+
+    async def entries(self, schedule_id, within, where, limit, order="end"):
+        journal = self.worlds[schedule_id].entries
+        found = (entry for window in within for entry in journal.entries(window, where))
+        if order == "end":
+            return list(islice(found, limit))
+        return nsmallest(limit, found, key=attrgetter(order))
+
+    async def touching(self, schedule_id, window, where):
+        if found := list(self.worlds[schedule_id].entries.stretches(window, where)):
+            (first, step), (last, last_step) = found[0], found[-1]
+            return Window(
+                start=first.start + max(0, (window.start - first.start) // step) * step,
+                end=last.end - max(0, (last.end - window.end) // last_step) * last_step,
+            )
+        return None
+
+    async def spans(self, schedule_id, statuses, within, limit):
+        spans = self.worlds[schedule_id].entries.spans(statuses, within)
+        return intersection(spans, [within])[:limit]
 
 
 class World:
     """`script(run)` gives (seconds, end state), or None for a start that fails."""
 
-    def __init__(self, now, terms, script=lambda run: (1, "SUCCEEDED"), **creation):
+    def __init__(
+        self,
+        now,
+        terms,
+        script=lambda run: (1, "SUCCEEDED"),
+        schedule_id="sch_simulated",
+        **creation,
+    ):
         self.now = now
         self.script = script
         self.harvest = lambda run: None
         self.has_worker = self.has_slot = True
-        self.crowd = 0
-        self.audit = Audit()
+        self.schedule_count = 0
+        self.id = schedule_id
+        self.reader = MemoryReader({self.id: self})
         self.state = None
         self.events, self.notices, self.launches = [], [], []
-        self.rows, self.holes = {}, {}
+        self.entries = Journal()
         self.claims, self.endings, self.answers = {}, {}, {}
         self.queue = []
         self.wake_at = None
@@ -129,7 +157,7 @@ class World:
         raise AssertionError("the schedule never comes to rest")
 
     def turn(self):
-        decision = decide("sch_simulated", self.state, self._facts())
+        decision = decide(self.id, self.state, self._facts())
         for event in decision.events:
             self._store(event)
         for answer in decision.answers:
@@ -149,10 +177,22 @@ class World:
         self.wake_at = decision.wake_at
         return decision.look_again or any(self.claims[run.id].report for run in submitted)
 
-    def journal(self):
+    def journal(self, window=ALL_TIME):
         """The entries that a user sees."""
         hidden = {run_id for run_id, claim in self.claims.items() if claim.ahead}
-        return [row for row in self.rows.values() if not hidden.intersection(row.attempts)]
+        entries = self.entries.entries(window)
+        return [entry.as_shown(running=False) for entry in entries if entry.run_id not in hidden]
+
+    @property
+    def holes(self):
+        return list(self.entries.entries(where={"status": "hole"}))
+
+    def audit(self):
+        """What `verify` makes of the events."""
+        audit = Audit()
+        for event in self.events:
+            audit.take(event)
+        return audit
 
     def told(self):
         return [(row.state, row.window) for row in self.journal()]
@@ -196,82 +236,26 @@ class World:
                 yield run.not_before + GRACE + MOMENT if claim.ahead else start_deadline(run)
 
     def _facts(self):
-        state, commands = self.state, self.queue[:COMMANDS_PER_TURN]
-        if state is None:
-            return Facts(now=self.now, commands=commands)
-        return Facts(
+        facts = Facts(
             now=self.now,
-            seq=state.seq,
-            crowd=self.crowd,
-            usual_lead=usual_lead(self.crowd),
-            commands=commands,
+            seq=len(self.events),
+            schedule_count=self.schedule_count,
+            commands=self.queue[:COMMANDS_PER_TURN],
             claims=self.claims,
-            ticks=ticks_to_weigh(state, self.now, commanded=bool(commands)),
-            reruns={
-                command.id: row.target()
-                for command in commands
-                if isinstance(command.order, c.Rerun)
-                and (row := self.rows.get(command.order.window_start))
-                and row.kind != "paused"
-            },
-            **self._mendable(state),
         )
-
-    def _mendable(self, state):
-        policy, backfill, found = state.terms.policy, state.running_backfill, {}
-        if not (backfill or recovers_itself(state)):
-            return found
-        holes = sorted(self.holes.values(), key=lambda row: row.window.start)
-        if recovers_itself(state) and policy.retries:
-            due = sorted((row for row in holes if row.retry_at), key=lambda row: row.retry_at)
-            found["retries"] = [row.target() for row in due[:RETRIES_AT_ONCE]]
-        if recovers_itself(state) and policy.auto_recover:
-            found["holes"] = [row.target() for row in holes if not row.attempts][:1]
-        if backfill:
-            history = cut_into_windows(state, backfill.cursor, backfill.history_end)
-            before = islice(history, backfill.concurrency)
-            found["backfill"] = [Target(window=each, in_journal=False) for each in before] or [
-                row.target()
-                for row in holes
-                if row.state != "PENDING"
-                and row.window.end > backfill.cursor
-                and row.window.start < backfill.range.end
-            ][: backfill.concurrency]
-        return found
+        return at_once(gather(self.reader, self.id, self.state, facts)) if self.state else facts
 
     def _store(self, event):
-        before = self.state
-        self.audit.take(event)
-        self.state = self.audit.state
+        before, self.state = self.state, evolve(self.state, event)
         self.events.append(event)
         if before and (notice := notice_of(before, self.state)):
             self.notices.append(notice)
-        for start, end, *details in entries_of(event):
-            self._put(Row(Window(start=start, end=end), *details))
+        for change in changes_of(event, self.state.seq):
+            self.entries.apply(change)
         match event:
             case e.AttemptOpened(run=run):
                 self.claims[run.id] = Claim(stage="offered", ahead=run.ahead)
-                if window := run.entry_window:
-                    row = self.rows[window.start]
-                    row.state, row.retry, row.retry_at = "PENDING", run.retry, None
-                    row.attempts.append(run.id)
             case e.AttemptWithdrawn():
-                del self.claims[event.run_id], self.rows[event.window.start]
-            case e.AttemptEnded(run=run, outcome=outcome):
+                del self.claims[event.run_id]
+            case e.AttemptEnded(run=run):
                 del self.claims[run.id]
-                if window := run.entry_window:
-                    row = self.rows[window.start]
-                    row.state, row.reason = outcome.state, outcome.reason
-                    row.retry_at = event.retry_at
-                    if event.leaves_hole is not None:
-                        row.needs_recovery = event.leaves_hole
-                    self._put(row)
-                for row in list(self.holes.values()) if event.mends else ():
-                    if event.mends.start <= row.window.start < row.window.end <= event.mends.end:
-                        row.needs_recovery, row.retry_at = False, None
-                        self._put(row)
-
-    def _put(self, row):
-        self.rows[row.window.start] = self.holes[row.window.start] = row
-        if not row.needs_recovery:
-            del self.holes[row.window.start]

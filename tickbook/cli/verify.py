@@ -15,6 +15,7 @@ from tickbook.cli.trust import trusted_keys_file
 from tickbook.core.amounts import counted
 from tickbook.core.errors import Invalid
 from tickbook.core.limits import MIB
+from tickbook.core.spans import length_of
 from tickbook.core.values import SECOND, iso
 from tickbook.home import Home
 from tickbook.receipts import verify as receipts
@@ -92,12 +93,12 @@ def _findings(verdict: receipts.Verdict) -> Json:
         "speaks_until": iso(verdict.speaks_until),
         "journal": audit.span and dict(audit.span),
         "entries": audit.entries,
-        "covered_seconds": audit.covered // SECOND,
-        "paused_seconds": audit.excluded // SECOND,
+        "covered_seconds": length_of(audit.covered()) // SECOND,
+        "paused_seconds": audit.paused // SECOND,
         "holes": [
-            {"start": h.start, "end": h.end, "entries": h.entries, "state": h.state}
-            | {"reason": h.reason}
-            for h in audit.holes
+            dict(hole.entry.window)
+            | {"entries": hole.size, "state": hole.entry.state, "reason": hole.entry.reason}
+            for hole in audit.holes
         ],
         "open": [dict(window) for window in audit.unfinished],
         "watermark": state.position and iso(state.position.watermark),

@@ -6,61 +6,66 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tickbook.core.terms import PositionChange, Terms
-from tickbook.core.values import Value, Window
+from tickbook.core.values import StrictValue, Window
 
 
-class Create(Value):
+class Create(StrictValue):
     kind: Literal["create"] = "create"
     terms: Terms
     position: PositionChange | None = None
     paused: bool = False
 
 
-class Edit(Value):
+class Edit(StrictValue):
     kind: Literal["edit-epoch"] = "edit-epoch"
     terms: Terms
     position: PositionChange | None = None
 
 
-class Pause(Value):
+class Pause(StrictValue):
     kind: Literal["pause"] = "pause"
 
 
-class Resume(Value):
+class Resume(StrictValue):
     kind: Literal["resume"] = "resume"
 
 
-class Archive(Value):
+class Archive(StrictValue):
     kind: Literal["archive"] = "archive"
 
 
-class RunNow(Value):
+class RunNow(StrictValue):
     kind: Literal["run-now"] = "run-now"
     window: Window | None
 
 
-class Rerun(Value):
+class Rerun(StrictValue):
     kind: Literal["rerun-gap"] = "rerun-gap"
     window_start: datetime
 
 
-class SetPosition(Value):
+class SetPosition(StrictValue):
     kind: Literal["set-position"] = "set-position"
     position: PositionChange
 
 
-class StartBackfill(Value):
+class StartBackfill(StrictValue):
     kind: Literal["backfill"] = "backfill"
     range: Window
     concurrency: int
     total: int
 
 
-class CancelBackfill(Value):
+class CancelBackfill(StrictValue):
     kind: Literal["cancel-backfill"] = "cancel-backfill"
 
 
-class Restore(Value):
+class CancelRun(StrictValue):
+    kind: Literal["cancel-run"] = "cancel-run"
+    run_id: str
+
+
+class Restore(StrictValue):
     kind: Literal["restore"] = "restore"
     backed_up_at: datetime
 
@@ -76,13 +81,14 @@ Order = Annotated[
     | SetPosition
     | StartBackfill
     | CancelBackfill
+    | CancelRun
     | Restore,
     Field(discriminator="kind"),
 ]
 """Each `kind` is also the name of the signal that announces it."""
 
 
-class Command(Value):
+class Command(StrictValue):
     id: str
     actor: str
     at: datetime
@@ -90,12 +96,12 @@ class Command(Value):
     order: Order
 
 
-class Refusal(Value):
+class Refusal(StrictValue):
     code: str
     message: str
 
 
-class Answer(Value):
+class Answer(StrictValue):
     command_id: str
     run_id: str | None = None
     refusal: Refusal | None = None

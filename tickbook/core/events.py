@@ -8,12 +8,12 @@ from pydantic import Field
 from tickbook.core.commands import Refusal
 from tickbook.core.runs import Attempt, IncrementalBlock, Outcome
 from tickbook.core.terms import Terms
-from tickbook.core.values import Value, Window
+from tickbook.core.values import StrictValue, Window
 
 SCHEDULER = "scheduler"
 
 
-class Stamped(Value):
+class Stamped(StrictValue):
     type: str
     at: datetime
     actor: str = SCHEDULER

@@ -61,7 +61,7 @@ def _changes(state: State, event: e.Event) -> Changes:
             }
         case e.BackfillStarted():
             plan = event.model_dump(include={"id", "range", "history_end", "concurrency", "total"})
-            return {"backfill": Backfill(**plan, cursor=event.range.start)}
+            return {"backfill": Backfill(**plan, seq=state.seq + 1, cursor=event.range.start)}
         case e.BackfillEnded():
             return _backfill(state, state="CANCELLED" if event.cancelled else "DONE")
         case e.Created() | e.Restored() | e.CommandRefused():

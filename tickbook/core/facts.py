@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 from itertools import chain, islice
 
 from tickbook.core.commands import Answer, Command
+from tickbook.core.entries import Entry
 from tickbook.core.events import Event
-from tickbook.core.leads import USUALLY_LONGEST
 from tickbook.core.runs import Attempt, Claim, Report
 from tickbook.core.state import State
 from tickbook.core.timing.ticks import ticks_after
@@ -24,15 +24,20 @@ class Target(Value):
     retry: int = 0
     retry_at: datetime | None = None
 
+    @classmethod
+    def of(cls, entry: Entry) -> "Target":
+        attempts = len(entry.attempts)
+        return cls(
+            window=entry.window, attempts=attempts, retry=entry.retry, retry_at=entry.retry_at
+        )
+
 
 class Facts(Value):
     now: datetime
     seq: int = 0
     """How many events are stored. If the decider knows fewer, it must catch up first."""
-    crowd: int = 0
-    """About how many schedules the service has."""
-    usual_lead: timedelta = USUALLY_LONGEST
-    """Recorded, so that a history replays with the lead that it was decided by."""
+    schedule_count: int = 0
+    """About how many schedules the whole service has."""
     commands: list[Command] = []
     """The unanswered ones, in the order the API took them."""
     claims: dict[str, Claim] = {}

@@ -14,15 +14,12 @@ def lead_of(schedule_id: str, longest: timedelta = USUALLY_LONGEST) -> timedelta
     return SHORTEST + (longest - SHORTEST) * share
 
 
-def usual_lead(crowd: int) -> timedelta:
-    """A crowd that ticks every minute needs all of it but the 20 seconds in which it is sealed."""
-    return timedelta(seconds=40) if crowd > 500 else USUALLY_LONGEST
+def longest_lead(schedule_count: int, window: timedelta) -> timedelta:
+    """Many schedules may share one tick, so the more there are, the sooner submitting begins.
 
-
-def longest_lead(crowd: int, window: timedelta, usual: timedelta) -> timedelta:
-    """Past a thousand schedules, which may all share a tick, submitting begins sooner still.
-
-    It leaves the first half of the window to the runs of the tick before.
+    Past 500, schedules that tick every minute need all of the minute but the 20 seconds in which
+    their ends are signed. Any longer lead leaves half of the window to the tick before.
     """
-    wanted = USUALLY_LONGEST + (crowd - 1) // 1000 * _MORE_PER_THOUSAND
-    return max(usual, min(wanted, window / 2, LONGEST))
+    least = timedelta(seconds=40) if schedule_count > 500 else USUALLY_LONGEST
+    wanted = USUALLY_LONGEST + (schedule_count - 1) // 1000 * _MORE_PER_THOUSAND
+    return max(least, min(wanted, window / 2, LONGEST))

@@ -3,14 +3,14 @@
 import json
 from typing import Any
 
-from tickbook.core.values import Value
+from tickbook.core.values import StrictValue
 
 STORE_SCHEME = "store://"
 S3_SCHEME = "s3://"
 SCRIPT_ENDINGS = (".py", ".pyz", ".sh", ".jar")
 
 
-class Script(Value):
+class Script(StrictValue):
     uri: str
     args: list[str] = []
     main_class: str | None = None
@@ -25,7 +25,7 @@ class Script(Value):
         return self.uri.removeprefix(STORE_SCHEME) if self.uri.startswith(STORE_SCHEME) else None
 
 
-class Recipe(Value):
+class Recipe(StrictValue):
     script: Script | None = None
     command: str | None = None
     deliver: Script | None = None

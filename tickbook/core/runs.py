@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from tickbook.core.cost import Allowance
 from tickbook.core.terms import Job
-from tickbook.core.values import Value, Window
+from tickbook.core.values import StrictValue, Value, Window
 
 Trigger = Literal["scheduled", "rerun", "manual"]
 Cause = Literal["tick", "request", "retry", "auto_recover", "backfill"]
@@ -16,7 +16,7 @@ Stage = Literal["offered", "held", "launched", "closed"]
 A_FREE_SLOT = "a free slot"
 
 
-class Attempt(Value):
+class Attempt(StrictValue):
     id: str
     trigger: Trigger
     cause: Cause

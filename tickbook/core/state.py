@@ -5,12 +5,12 @@ from typing import Literal
 
 from tickbook.core.runs import Attempt
 from tickbook.core.terms import Terms
-from tickbook.core.values import Value, Window
+from tickbook.core.values import StrictValue, Window
 
 Status = Literal["ACTIVE", "PAUSED", "AUTO_DISABLED", "ARCHIVED"]
 
 
-class Position(Value):
+class Position(StrictValue):
     """The remembered ids, its other half, are rows in the database."""
 
     watermark: datetime
@@ -19,8 +19,10 @@ class Position(Value):
     """Counts the times it was set by hand, so that a run can tell whether it read this one."""
 
 
-class Backfill(Value):
+class Backfill(StrictValue):
     id: str
+    seq: int
+    """The receipt that started it. It tries each hole that has had no attempt since."""
     state: Literal["RUNNING", "DONE", "CANCELLED"] = "RUNNING"
     range: Window
     history_end: datetime
@@ -32,7 +34,9 @@ class Backfill(Value):
     failed: int = 0
 
 
-class State(Value):
+class State(StrictValue):
+    version: Literal[2] = 2
+    """Rises when the meaning of a state or of an entry changes. The receipts give them anew."""
     seq: int
     status: Status = "ACTIVE"
     terms: Terms
@@ -63,6 +67,11 @@ class State(Value):
     position: Position | None = None
     backfill: Backfill | None = None
     spent_micros: int = 0
+
+    @property
+    def span(self) -> Window | None:
+        """From the first window to the end of the latest entry."""
+        return Window(start=self.journal_start, end=self.cursor) if self.journal_start else None
 
     @property
     def running_backfill(self) -> Backfill | None:

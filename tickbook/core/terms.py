@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tickbook.core.timing.ticks import Timing
-from tickbook.core.values import Value
+from tickbook.core.values import StrictValue
 
 CatchUp = Literal["latest", "all", "none"]
 
 
-class Job(Value):
+class Job(StrictValue):
     """What a run does. Any change to it starts an epoch."""
 
     script: str
@@ -24,7 +24,7 @@ class Job(Value):
     reads_s3: bool = False
 
 
-class Policy(Value):
+class Policy(StrictValue):
     """When runs start. A change to it starts no epoch."""
 
     skip_if_running: bool = True
@@ -40,7 +40,7 @@ class Policy(Value):
         return timedelta(seconds=self.delay_seconds)
 
 
-class Terms(Value):
+class Terms(StrictValue):
     name: str
     timing: Timing | None
     """None for a direct run, whose journal holds that one run."""
@@ -53,7 +53,7 @@ class Terms(Value):
         return (self.timing, self.job) != (before.timing, before.job)
 
 
-class PositionChange(Value):
+class PositionChange(StrictValue):
     watermark: datetime | None
     """None leaves the watermark where it is."""
     clear_ids: bool

@@ -14,6 +14,12 @@ class Value(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class StrictValue(Value):
+    """Refuses unknown fields, so that no process acts on half of what a later version stored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
 class Window(Value):
     """The half-open span `[start, end)`, in whole seconds."""
 
@@ -22,6 +28,12 @@ class Window(Value):
 
     def __str__(self) -> str:
         return f"[{iso(self.start)}, {iso(self.end)})"
+
+    def overlaps(self, other: "Window") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+ALL_TIME = Window(start=datetime(1, 1, 2, tzinfo=UTC), end=datetime(9999, 1, 1, tzinfo=UTC))
 
 
 def iso(moment: datetime) -> str:

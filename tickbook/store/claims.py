@@ -13,7 +13,7 @@ from tickbook.core.rules.outcomes import start_deadline
 from tickbook.core.rules.turn import GRACE
 from tickbook.core.runs import Attempt, Report, Start, never_started
 from tickbook.core.state import State
-from tickbook.store.database import Connection, Pool, Sql, now, transaction
+from tickbook.store.database import Connection, Sql, now
 
 _DEADLINE = "CASE WHEN ahead THEN take_by ELSE start_by END"
 _SOON = "interval '5 seconds'"
@@ -131,17 +131,15 @@ async def close_unlaunched(sql: Sql, closings: Sequence[Closing]) -> None:
     )
 
 
-async def cancel(pool: Pool, run_id: str, actor: str) -> None:
+async def cancel(connection: Connection, run_id: str, actor: str) -> None:
     """Close a run that waits, or ask the runner to stop one that does not."""
-    async with transaction(pool) as connection:
-        report = never_started("CANCELLED", f"cancelled by {actor}", await now(connection))
-        closing = Closing(run_id=run_id, only_if_ahead=False, report=report)
-        await close_unlaunched(connection, [closing])
-        await connection.execute(
-            "UPDATE claims SET cancelled_by = coalesce(cancelled_by, $2) WHERE run_id = $1",
-            run_id,
-            actor,
-        )
+    report = never_started("CANCELLED", f"cancelled by {actor}", await now(connection))
+    await close_unlaunched(connection, [Closing(run_id=run_id, only_if_ahead=False, report=report)])
+    await connection.execute(
+        "UPDATE claims SET cancelled_by = coalesce(cancelled_by, $2) WHERE run_id = $1",
+        run_id,
+        actor,
+    )
 
 
 async def standings(sql: Sql, runner_id: str) -> dict[str, str | None]:

@@ -1,101 +1,125 @@
-"""Reads a journal's entries. One that was opened ahead of its tick is in none of the answers."""
+"""Answers the rules' questions about a journal's entries."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from typing import Literal, get_args
 
+from tickbook.core.entries import Below, Entry, EntryStatus, Fields
 from tickbook.core.values import Window
 from tickbook.store.database import Row, Sql
 
-_OF = """
-    SELECT window_start, window_end, kind, epoch, reason, attempts, needs_recovery,
-        CASE WHEN claims.start IS NULL THEN state ELSE 'RUNNING' END AS state
-    FROM entries LEFT JOIN claims ON claims.run_id = attempts[cardinality(attempts)]
-    WHERE entries.schedule_id = {} AND claims.ahead IS NOT TRUE"""
-_SELECT = _OF.format("$1")
+COLUMNS = ", ".join(
+    f"entries.{name}" for name in ("window_start", "window_end", *Entry._fields[2:])
+)
 
 
-async def newest(
-    sql: Sql, schedule_id: str, *, needs_recovery: bool | None, until: datetime | None, limit: int
-) -> list[Row]:
-    """Those that end by `until`, newest first."""
-    wanted = {None: "true", True: "needs_recovery", False: "NOT needs_recovery"}[needs_recovery]
-    return await sql.fetch(
-        f"""{_SELECT} AND {wanted} AND window_end <= coalesce($2::timestamptz, 'infinity')
-            ORDER BY window_end DESC LIMIT $3""",
-        schedule_id,
-        until,
-        limit,
+def entry_of(row: Row) -> Entry:
+    """Reads a row that begins with `COLUMNS`."""
+    return Entry(*row[: len(Entry._fields)])._replace(attempts=tuple(row["attempts"]))
+
+
+async def latest(sql: Sql, schedule_id: str, limit: int) -> list[Entry]:
+    query = (
+        f"SELECT {COLUMNS} FROM entries WHERE schedule_id = $1 ORDER BY window_end DESC LIMIT $2"
     )
+    return list(map(entry_of, await sql.fetch(query, schedule_id, limit)))
 
 
-async def newest_of_each(sql: Sql, schedule_ids: list[str], limit: int) -> list[Row]:
-    """The last few of several journals, oldest first."""
-    return await sql.fetch(
-        f"""SELECT journal.id, kind, state, needs_recovery FROM unnest($1::text[]) AS journal (id),
-            LATERAL ({_OF.format("journal.id")} ORDER BY window_end DESC LIMIT $2) AS entry
-            ORDER BY window_end""",
-        schedule_ids,
-        limit,
+class Query:
+    """Collects the parameters of a statement about one journal, whose id is `$1`."""
+
+    def __init__(self, schedule_id: str) -> None:
+        self.values: list[object] = [schedule_id]
+
+    def add(self, value: object) -> str:
+        self.values.append(value)
+        return f"${len(self.values)}"
+
+    def inside(self, window: Window) -> str:
+        return _inside(self.add(window.start), self.add(window.end))
+
+    def matching(self, where: Fields) -> str:
+        return " AND ".join(self._condition(*each) for each in where.items()) or "true"
+
+    def _condition(self, column: str, wanted: object) -> str:
+        if isinstance(wanted, Below):
+            return f"{column} < {self.add(wanted.value)}"
+        return f"{column} IS NULL" if wanted is None else f"{column} = {self.add(wanted)}"
+
+
+class StoredJournals:
+    """The `Reader` of the database. No answer costs more for a longer journal."""
+
+    def __init__(self, sql: Sql) -> None:
+        self.sql = sql
+
+    async def entries(
+        self,
+        schedule_id: str,
+        within: Sequence[Window],
+        where: Fields,
+        limit: int,
+        order: Literal["end", "retry_at"] = "end",
+    ) -> list[Entry]:
+        query = Query(schedule_id)
+        starts, ends = query.add([w.start for w in within]), query.add([w.end for w in within])
+        first = f"ORDER BY {'window_end' if order == 'end' else order} LIMIT {query.add(limit)}"
+        rows = await self.sql.fetch(
+            f"""SELECT found.*
+                FROM unnest({starts}::timestamptz[], {ends}::timestamptz[]) AS span (first, last),
+                LATERAL (SELECT {COLUMNS} FROM entries
+                         WHERE {_inside("first", "last")} AND {query.matching(where)}
+                         {first}) AS found
+                {first}""",
+            *query.values,
+        )
+        return list(map(entry_of, rows))
+
+    async def touching(self, schedule_id: str, window: Window, where: Fields) -> Window | None:
+        query = Query(schedule_id)
+        start, end = query.add(window.start), query.add(window.end)
+        chosen = f"""FROM entries WHERE schedule_id = $1 AND {query.matching(where)}
+            AND window_start < {end} AND window_end > {start} AND window_end <= {end_at(end)}"""
+        ((first, last),) = await self.sql.fetch(
+            f"""SELECT (SELECT window_start {chosen} ORDER BY window_end LIMIT 1),
+                    (SELECT max(window_end) {chosen})""",
+            *query.values,
+        )
+        return Window(start=first, end=last) if first else None
+
+    async def spans(
+        self, schedule_id: str, statuses: Sequence[EntryStatus], within: Window, limit: int | None
+    ) -> list[Window]:
+        """Jumps along the index from each change of status to the next."""
+        others = [status for status in get_args(EntryStatus) if status not in statuses]
+        rows = await self.sql.fetch(
+            f"""WITH RECURSIVE spans (first, last) AS (
+                    SELECT NULL::timestamptz, $2::timestamptz
+                    UNION ALL
+                    SELECT next.first, least({_next_start(others, "next.first")}, $3)
+                    FROM spans, LATERAL (SELECT {_next_start(statuses, "spans.last")} AS first
+                                         OFFSET 0) AS next
+                    WHERE spans.last < $3 AND next.first < $3)
+                SELECT greatest(first, $2), last FROM spans WHERE first IS NOT NULL LIMIT $4""",
+            *(schedule_id, within.start, within.end, limit),
+        )
+        return [Window(start=start, end=end) for start, end in rows]
+
+
+def end_at(moment: str) -> str:
+    """SQL for the end of the entry of journal `$1` that reaches a moment. It bounds a scan."""
+    return f"""coalesce((SELECT min(window_end) FROM entries
+                         WHERE schedule_id = $1 AND window_end >= {moment}), {moment})"""
+
+
+def _inside(start: str, end: str) -> str:
+    bounds = f"window_end > {start} AND window_end <= {end} AND window_start >= {start}"
+    return f"schedule_id = $1 AND {bounds}"
+
+
+def _next_start(statuses: Sequence[str], after: str) -> str:
+    probes = (
+        f"""(SELECT window_start FROM entries WHERE schedule_id = $1 AND status = '{status}'
+             AND window_end > {after} ORDER BY window_end LIMIT 1)"""
+        for status in statuses
     )
-
-
-async def latest_tick(sql: Sql, schedule_id: str) -> Window | None:
-    query = f"{_SELECT} AND kind = 'tick' ORDER BY window_end DESC LIMIT 1"
-    row = await sql.fetchrow(query, schedule_id)
-    return Window(start=row["window_start"], end=row["window_end"]) if row else None
-
-
-async def overlapping(sql: Sql, schedule_id: str, span: Window, limit: int) -> list[Row]:
-    rows = await sql.fetch(
-        f"{_SELECT} AND window_end > $2 ORDER BY window_end LIMIT $3",
-        schedule_id,
-        span.start,
-        limit,
-    )
-    return [row for row in rows if row["window_start"] < span.end]
-
-
-async def sampled(sql: Sql, schedule_id: str, bounds: list[datetime]) -> list[Row]:
-    """One entry for each slice between the bounds: its first hole, or else its first entry.
-
-    Two index probes a slice, so a year of entries costs no more than an hour of them.
-    """
-    probe = f"{_SELECT} AND window_end > slice_start {{}} ORDER BY window_end LIMIT 1"
-    return await sql.fetch(
-        f"""SELECT slice_start, slice_end, entry.*
-            FROM unnest($2::timestamptz[], $3::timestamptz[]) AS slice (slice_start, slice_end),
-            LATERAL (SELECT * FROM (({probe.format("AND needs_recovery")})
-                                    UNION ALL ({probe.format("")})) AS found
-                     WHERE window_start < slice_end ORDER BY needs_recovery DESC LIMIT 1) AS entry
-            ORDER BY slice_start""",
-        schedule_id,
-        bounds[:-1],
-        bounds[1:],
-    )
-
-
-async def holes_in(sql: Sql, schedule_id: str, span: Window, *, idle: bool = False) -> int:
-    """How many entries that touch the span need recovery; with `idle`, and have no open attempt."""
-    count: int = await sql.fetchval(
-        f"""SELECT count(*) FROM entries
-            WHERE schedule_id = $1 AND needs_recovery {"AND state <> 'PENDING'" if idle else ""}
-                AND window_end > $2 AND window_end <= coalesce(
-                    (SELECT min(window_end) FROM entries
-                     WHERE schedule_id = $1 AND window_end >= $3), $3)""",
-        schedule_id,
-        span.start,
-        span.end,
-    )
-    return count
-
-
-async def first_unprocessed(
-    sql: Sql, schedule_id: str, after: datetime, *, pauses: bool
-) -> datetime | None:
-    """The start of the first hole, or pause, that ends after a moment."""
-    first = """(SELECT window_start FROM entries WHERE schedule_id = $1 AND window_end > $2 AND {}
-                ORDER BY window_end LIMIT 1)"""
-    hole, pause = first.format("needs_recovery"), first.format("kind = 'paused' AND $3")
-    start: datetime | None = await sql.fetchval(
-        f"SELECT least({hole}, {pause})", schedule_id, after, pauses
-    )
-    return start
+    return f"least({', '.join(probes)})"

@@ -49,4 +49,4 @@ async def listed(
         offset,
         limit,
     )
-    return [Schedule(row) for row in rows]
+    return [Schedule.of(row) for row in rows]

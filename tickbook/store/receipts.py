@@ -32,7 +32,7 @@ _CATCH_UP_PAGE = 20
 class _Head:
     org_id: str
     schedule_id: str
-    sha256: str | None = None
+    digest: str | None = None
     state: State | None = None
     holes: int = 0
 
@@ -41,7 +41,7 @@ class _Head:
         return self.state.seq if self.state else 0
 
     async def advance(self, connection: Connection, event: e.Event, payload: bytes) -> State:
-        self.state, self.sha256 = evolve(self.state, event), digest_of(payload)
+        self.state, self.digest = evolve(self.state, event), digest_of(payload)
         self.holes += await projection.project(
             connection, self.org_id, self.schedule_id, self.seq, event
         )
@@ -50,13 +50,13 @@ class _Head:
     async def save(self, connection: Connection) -> None:
         if state := self.state:
             await connection.execute(
-                """UPDATE heads SET seq = $2, sha256 = $3, state = $4, status = $5, finished = $6,
+                """UPDATE heads SET seq = $2, digest = $3, state = $4, status = $5, finished = $6,
                        watermark = $7, holes = $8, due_at = $9, obstacle = $10,
                        signed_at = greatest(signed_at, now())
                    WHERE schedule_id = $1""",
                 self.schedule_id,
                 state.seq,
-                self.sha256,
+                self.digest,
                 state.model_dump_json(),
                 state.status,
                 state.finished,
@@ -92,7 +92,7 @@ async def append(
     """
     async with transaction(pool) as connection:
         (row,) = await connection.fetch(
-            f"""SELECT org_id, seq, sha256, state, holes, {CURRENT_KEY_ID} AS key_id,
+            f"""SELECT org_id, seq, digest, state, holes, {CURRENT_KEY_ID} AS key_id,
                     (SELECT metered FROM organizations WHERE id = org_id),
                     -- A worker that freezes now must let go when its turn is offered to another.
                     set_config('idle_in_transaction_session_timeout', '5s', true)
@@ -102,7 +102,7 @@ async def append(
         if row["seq"] != first_seq - 1:
             stored = await envelopes(connection, schedule_id, first_seq - 1, _CATCH_UP_PAGE)
             return [event_of(envelope.payload) for envelope in stored]
-        head = _Head(row["org_id"], schedule_id, row["sha256"], state_of(row), row["holes"])
+        head = _Head(row["org_id"], schedule_id, row["digest"], state_of(row), row["holes"])
         signer = await keyring.signer(connection, row["key_id"])
         for event in events:
             await _append_one(connection, signer, head, event)
@@ -117,7 +117,7 @@ async def append(
 
 async def _append_one(connection: Connection, signer: Signer, head: _Head, event: e.Event) -> None:
     org_id, schedule_id, before = head.org_id, head.schedule_id, head.state
-    receipt = Receipt(schedule_id=schedule_id, seq=head.seq + 1, previous=head.sha256, event=event)
+    receipt = Receipt(schedule_id=schedule_id, seq=head.seq + 1, previous=head.digest, event=event)
     envelope = signer.sign(RECEIPT_TYPE, receipt.model_dump_json().encode())
     await connection.execute(
         "INSERT INTO receipts VALUES ($1, $2, $3, $4, $5, $6)",
@@ -144,9 +144,12 @@ async def _append_one(connection: Connection, signer: Signer, head: _Head, event
         await outbox.post(connection, schedule_id, receipt.seq, notice)
 
 
-async def rebuild(pool: Pool, schedule_id: str) -> int:
+async def rebuild(pool: Pool, schedule_id: str, *, if_outdated: bool = False) -> int:
     """Derive a schedule's read tables again, and return how many receipts that took."""
     async with transaction(pool) as connection:
+        unmark = "DELETE FROM outdated_journals WHERE schedule_id = $1 RETURNING true"
+        if not await connection.fetchval(unmark, schedule_id) and if_outdated:
+            return 0
         org_id = await connection.fetchval(
             """INSERT INTO heads (schedule_id, org_id) SELECT id, org_id FROM schedules
                WHERE id = $1 ON CONFLICT (schedule_id) DO UPDATE SET holes = 0 RETURNING org_id""",
@@ -161,6 +164,16 @@ async def rebuild(pool: Pool, schedule_id: str) -> int:
         return head.seq
 
 
+async def rebuild_outdated(pool: Pool) -> None:
+    """Rebuild the journals that a migration has marked."""
+    while schedule_id := await pool.fetchval("SELECT schedule_id FROM outdated_journals LIMIT 1"):
+        await rebuild(pool, schedule_id, if_outdated=True)
+
+
+def envelope_of(row: Row) -> Envelope:
+    return Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"])
+
+
 def event_of(payload: bytes) -> e.Event:
     return Receipt.model_validate_json(payload).event
 
@@ -173,7 +186,7 @@ async def envelopes(sql: Sql, schedule_id: str, after_seq: int, limit: int) -> l
         after_seq,
         limit,
     )
-    return [Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"]) for row in rows]
+    return list(map(envelope_of, rows))
 
 
 async def pages(sql: Sql, schedule_id: str) -> AsyncIterator[list[Envelope]]:
@@ -185,7 +198,7 @@ async def pages(sql: Sql, schedule_id: str) -> AsyncIterator[list[Envelope]]:
 
 async def checkpoint(sql: Sql, keyring: Keyring, schedule_id: str) -> Envelope | None:
     row = await sql.fetchrow(
-        """SELECT schedule_id, seq, sha256, clock_timestamp() AS at
+        """SELECT schedule_id, seq, digest AS sha256, clock_timestamp() AS at
            FROM heads WHERE schedule_id = $1 AND seq > 0""",
         schedule_id,
     )

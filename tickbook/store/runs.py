@@ -1,16 +1,22 @@
 """Reads runs: each is its latest receipt and, while it is open, its claim."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, NamedTuple, get_args
 
 from pydantic import AwareDatetime, Field
 
-from tickbook.core.runs import RunState, Trigger
+from tickbook.core.events import AttemptEnded, AttemptOpened
+from tickbook.core.runs import EndState, RunState, Start, Trigger
+from tickbook.receipts.envelope import Envelope
 from tickbook.store.database import Row, Sql
+from tickbook.store.receipts import envelope_of, event_of
+from tickbook.store.rows import typed
 from tickbook.store.runners import ALIVE
 
 _SELECT = f"""
     SELECT runs.*, payload, key_id, signature, schedules.direct, schedules.name AS schedule_name,
-        claims.stage, claims.start, claims.waiting_for, claims.cancelled_by,
+        claims.start, claims.waiting_for, claims.cancelled_by,
         claims.region IN (SELECT region FROM runners WHERE {ALIVE}) AS has_worker,
         clock_timestamp() AS now
     FROM runs
@@ -30,8 +36,26 @@ class Place(NamedTuple):
     id: str
 
 
-async def find(sql: Sql, org_id: str, run_ids: list[str]) -> list[Row]:
-    return await sql.fetch(f"{_SELECT} AND runs.id = ANY($2)", org_id, run_ids)
+@dataclass(frozen=True)
+class Run:
+    id: str
+    place: Place
+    schedule_id: str
+    schedule_name: str
+    direct: bool
+    state: EndState | None
+    """None while it is open."""
+    receipt: Envelope
+    event: AttemptOpened | AttemptEnded
+    start: Start | None
+    waiting_for: str | None
+    cancelled_by: str | None
+    has_worker: bool
+    now: datetime
+
+
+async def find(sql: Sql, org_id: str, run_ids: list[str]) -> list[Run]:
+    return list(map(_run, await sql.fetch(f"{_SELECT} AND runs.id = ANY($2)", org_id, run_ids)))
 
 
 async def listed(
@@ -43,7 +67,7 @@ async def listed(
     state: RunState | None,
     before: Place | None,
     limit: int,
-) -> list[Row]:
+) -> list[Run]:
     # Each mix of filters is its own statement, so that each is planned on its own index.
     assert trigger in (None, *get_args(Trigger)) and state in (None, *get_args(RunState))
     values: list[object] = [org_id, limit]
@@ -62,7 +86,8 @@ async def listed(
         values += before
         conditions.append(f"(due_at, opened_seq, runs.id) < (${n + 1}, ${n + 2}, ${n + 3})")
     order = "ORDER BY due_at DESC, opened_seq DESC, runs.id DESC LIMIT $2"
-    return await sql.fetch(f"{' AND '.join([_SELECT, *conditions])} {order}", *values)
+    rows = await sql.fetch(f"{' AND '.join([_SELECT, *conditions])} {order}", *values)
+    return list(map(_run, rows))
 
 
 async def usual_cost(sql: Sql, schedule_id: str) -> int | None:
@@ -74,3 +99,14 @@ async def usual_cost(sql: Sql, schedule_id: str) -> int | None:
         schedule_id,
     )
     return cost
+
+
+def _run(row: Row) -> Run:
+    return typed(
+        Run,
+        row,
+        place=Place(row["due_at"], row["opened_seq"], row["id"]),
+        receipt=envelope_of(row),
+        event=event_of(row["payload"]),
+        start=row["start"] and Start.model_validate_json(row["start"]),
+    )

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 
 import asyncpg
 
+from tickbook.core.entries import Entry
 from tickbook.core.errors import Conflict
 from tickbook.core.facts import next_tick
 from tickbook.core.state import State, Status
 from tickbook.core.terms import Terms
-from tickbook.core.values import Window
+from tickbook.core.values import ALL_TIME, Window
 from tickbook.store.database import Connection, Row, Sql
 from tickbook.store.receipts import state_of
+from tickbook.store.rows import typed
 
 SELECT = """
     SELECT schedules.*, heads.state, heads.status, heads.holes, clock_timestamp() AS now,
@@ -36,21 +37,32 @@ class Saved:
 
 @dataclass(frozen=True)
 class Schedule:
-    row: Row
+    id: str
+    n: int
+    """Its place in the order of creation."""
+    name: str
+    archived: bool
+    version: int
+    created_at: datetime
+    run_as_name: str
+    saved: Saved
+    state: State | None
+    """None until the schedule has answered its creation."""
+    status: Status
+    holes: int
+    ahead: str | None
+    """The run that was opened ahead of its tick."""
+    now: datetime
+
+    @classmethod
+    def of(cls, row: Row) -> "Schedule":
+        terms = Terms.model_validate_json(row["terms"])
+        saved = Saved(row["spec"], terms, row["uses"], row["tracks"], row["notify"])
+        return typed(cls, row, saved=saved, state=state_of(row))
 
     @property
-    def id(self) -> str:
-        return str(self.row["id"])
-
-    @cached_property
-    def saved(self) -> Saved:
-        row, terms = self.row, Terms.model_validate_json(self.row["terms"])
-        return Saved(row["spec"], terms, row["uses"], row["tracks"], row["notify"])
-
-    @cached_property
-    def state(self) -> State | None:
-        """None until the schedule has answered its creation."""
-        return state_of(self.row)
+    def run_as(self) -> str:
+        return self.saved.terms.job.run_as
 
     @property
     def journal(self) -> Window | None:
@@ -62,18 +74,26 @@ class Schedule:
         return Window(start=start, end=end) if start < end else None
 
     @property
+    def open_pause(self) -> Entry | None:
+        """The pause that still lasts, which is not stored until it ends."""
+        if self.state is None or (start := self.state.open_pause) is None:
+            return None
+        return Entry(
+            start, ALL_TIME.end, "paused", self.state.epoch, "paused", "EXCLUDED", "paused"
+        )
+
+    @property
     def next_tick(self) -> datetime | None:
         if self.state is None or self.state.status != "ACTIVE":
             return None
         if self._ahead:
             return self._ahead.end
-        due = self.row["now"] - self.state.terms.policy.delay
+        due = self.now - self.state.terms.policy.delay
         return next_tick(self.state, max(due, self.state.cursor))
 
     @property
     def _ahead(self) -> Window | None:
-        run_id = self.row["ahead"]
-        return self.state.active[run_id].window if self.state and run_id else None
+        return self.state.active[self.ahead].window if self.state and self.ahead else None
 
 
 async def insert(
@@ -118,7 +138,7 @@ async def find(sql: Sql, org_id: str, id_or_name: str) -> Schedule | None:
         org_id,
         id_or_name,
     )
-    return Schedule(row) if row else None
+    return Schedule.of(row) if row else None
 
 
 async def count_unarchived(sql: Sql, org_id: str) -> int:
@@ -128,12 +148,12 @@ async def count_unarchived(sql: Sql, org_id: str) -> int:
 
 async def unarchived(sql: Sql, org_id: str) -> list[Schedule]:
     rows = await sql.fetch(f"{SELECT} AND NOT archived ORDER BY n", org_id)
-    return [Schedule(row) for row in rows]
+    return [Schedule.of(row) for row in rows]
 
 
 async def using(sql: Sql, org_id: str, things: list[str]) -> list[Schedule]:
     rows = await sql.fetch(f"{SELECT} AND NOT archived AND uses && $2 ORDER BY n", org_id, things)
-    return [Schedule(row) for row in rows]
+    return [Schedule.of(row) for row in rows]
 
 
 async def listed(
@@ -162,7 +182,7 @@ async def listed(
         before,
         limit,
     )
-    return [Schedule(row) for row in rows]
+    return [Schedule.of(row) for row in rows]
 
 
 def _columns(schedule_id: str, saved: Saved) -> tuple[object, ...]:

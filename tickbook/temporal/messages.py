@@ -1,8 +1,9 @@
-"""The names and payloads that appear in a history. Running workflows hold both: only add."""
+"""The names and payloads that appear in a history."""
 
 from datetime import datetime
 
 from tickbook.core.commands import Answer
+from tickbook.core.entries import Entry
 from tickbook.core.events import Event
 from tickbook.core.runs import Report
 from tickbook.core.state import State
@@ -12,7 +13,10 @@ from tickbook.settings import HOME_REGION
 SCHEDULE_WORKFLOW = "ScheduleWorkflow"
 MAIL_WORKFLOW = "MailWorkflow"
 
-SCHEDULE_QUEUE = "tickbook"
+SCHEDULE_QUEUE = "tickbook-v2"
+"""A release that changes what a workflow does takes a new queue, and adds the last one to
+`OLD_QUEUES`. So no worker ever replays a history that other code has made."""
+OLD_QUEUES = ("tickbook",)
 MAIL_QUEUE = "tickbook-mail"
 
 NAME_ATTRIBUTE = "TickbookName"
@@ -20,9 +24,11 @@ STATE_ATTRIBUTE = "TickbookState"
 
 RUN_FINISHED = "run-finished"
 NUDGE = "nudge"
+JOURNAL_QUERY = "journal"
+LATEST_ENTRIES = 10
 SIGNALS = (
     *("create", "pause", "resume", "edit-epoch", "archive", "restore"),
-    *("run-now", "rerun-gap", "backfill", "cancel-backfill", "set-position"),
+    *("run-now", "rerun-gap", "cancel-run", "backfill", "cancel-backfill", "set-position"),
     *(RUN_FINISHED, NUDGE),
 )
 
@@ -33,7 +39,7 @@ def workflow_id(schedule_id: str) -> str:
 
 def region_queue(region: str) -> str:
     """The home region shares the workflows' queue, which lets Temporal skip a dispatch."""
-    return SCHEDULE_QUEUE if region == HOME_REGION else f"tickbook-region-{region}"
+    return SCHEDULE_QUEUE if region == HOME_REGION else f"{SCHEDULE_QUEUE}-region-{region}"
 
 
 class RunFinished(Value):
@@ -50,9 +56,8 @@ class Nudge(Value):
 class Loaded(Value):
     exists: bool
     state: State | None
+    latest: list[Entry]
     rollover_events: int
-    slack_events: int = 0
-    """The step by which a rollover is put off, to find a better moment."""
     searchable: bool
     """Whether the namespace has Tickbook's search attributes."""
 

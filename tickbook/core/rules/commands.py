@@ -72,6 +72,9 @@ class _Handler:
 
     def carry_out(self) -> Attempt | None:
         order = self.command.order
+        if isinstance(order, c.CancelRun):
+            # Its claim was marked when it was queued, so that a script stops with Temporal down.
+            return None
         if self.turn.state.status == "ARCHIVED" and not isinstance(order, c.Archive | c.Restore):
             raise _Refused("archived", "the schedule is archived")
         match order:

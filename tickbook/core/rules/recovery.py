@@ -38,7 +38,7 @@ def recover(turn: Turn) -> None:
 def _continue_backfill(turn: Turn, backfill: Backfill) -> None:
     for target in turn.facts.backfill:
         if not _attempt(turn, target, "backfill", backfill.concurrency):
-            return  # A later one must not overtake it: the backfill's cursor would pass it by.
+            return  # The oldest goes first, so no later one may overtake it.
     if not turn.facts.backfill and not _active(turn, "backfill"):
         turn.record(e.BackfillEnded(at=turn.now, id=backfill.id, cancelled=False))
 

@@ -96,7 +96,7 @@ def _lead(turn: Turn, window: timedelta) -> timedelta:
     # A run that waits to write the position holds back retries, so it must not wait for long.
     if turn.state.terms.job.incremental:
         return lead_of(turn.schedule_id)
-    return lead_of(turn.schedule_id, longest_lead(turn.facts.crowd, window, turn.facts.usual_lead))
+    return lead_of(turn.schedule_id, longest_lead(turn.facts.schedule_count, window))
 
 
 def _exclusive(state: State) -> bool:

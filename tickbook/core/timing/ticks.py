@@ -16,7 +16,7 @@ from tickbook.core.timing.zones import (
     wall_time,
     zone,
 )
-from tickbook.core.values import SECOND, Value, ceil_second, floor_second
+from tickbook.core.values import SECOND, StrictValue, ceil_second, floor_second
 
 FIRST_TICK_DELAY = timedelta(minutes=2)
 """How soon a short interval first ticks, so that its author sees it work."""
@@ -25,7 +25,7 @@ _END_OF_TIME = datetime(9900, 1, 1, tzinfo=UTC)
 _EVERY = re.compile(r"\s*@every(.*)", re.IGNORECASE | re.DOTALL)
 
 
-class Timing(Value):
+class Timing(StrictValue):
     """Made by `parse_timing`, in one spelling. `@every` has both a `cron` and an interval."""
 
     cron: str | None = None

@@ -1,0 +1,45 @@
+"""Which time is covered. Everything that says "covered" gets its answer from here."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from tickbook.core.entries import EntryStatus
+from tickbook.core.reader import Reader
+from tickbook.core.spans import difference, intersection, union
+from tickbook.core.state import State
+from tickbook.core.values import Window, floor_second
+
+
+def counted_statuses(*, ignore_paused: bool) -> list[EntryStatus]:
+    return ["covered", "paused"] if ignore_paused else ["covered"]
+
+
+def covered_time(
+    state: State, counted: Sequence[Window], now: datetime, *, ignore_paused: bool
+) -> list[Window]:
+    """`counted` is the time of the entries that have one of the `counted_statuses`.
+
+    An entry with an open attempt is left out, because its data is being written again.
+    """
+    if ignore_paused and state.open_pause:
+        counted = union([*counted, Window(start=state.open_pause, end=floor_second(now))])
+    attempted = (run.entry_window for run in state.active.values() if run.entry_window)
+    return difference(counted, attempted)
+
+
+async def covered_until(
+    reader: Reader,
+    schedule_id: str,
+    state: State,
+    span: Window,
+    now: datetime,
+    *,
+    ignore_paused: bool,
+) -> datetime:
+    """The span is covered from its start up to this moment."""
+    within = Window(start=span.start, end=min(span.end, state.cursor))
+    counted = await reader.spans(
+        schedule_id, counted_statuses(ignore_paused=ignore_paused), within, limit=1
+    )
+    covered = intersection(covered_time(state, counted, now, ignore_paused=ignore_paused), [span])
+    return covered[0].end if covered and covered[0].start == span.start else span.start

@@ -1,0 +1,27 @@
+"""What the rules may ask about stored journals. PostgreSQL answers, or the simulation does."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+from tickbook.core.entries import Entry, EntryStatus, Fields
+from tickbook.core.values import Window
+
+
+class Reader(Protocol):
+    async def entries(
+        self,
+        schedule_id: str,
+        within: Sequence[Window],
+        where: Fields,
+        limit: int,
+        order: Literal["end", "retry_at"] = "end",
+    ) -> list[Entry]:
+        """The first of those that match and lie wholly in one of the windows."""
+
+    async def touching(self, schedule_id: str, window: Window, where: Fields) -> Window | None:
+        """From the first to the last of the matching entries that overlap the window."""
+
+    async def spans(
+        self, schedule_id: str, statuses: Sequence[EntryStatus], within: Window, limit: int | None
+    ) -> list[Window]:
+        """The unbroken runs of entries that have one of the statuses, cut to `within`."""

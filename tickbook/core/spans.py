@@ -1,0 +1,56 @@
+"""Sets of time, written as windows that are in order and neither overlap nor meet."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import groupby, pairwise
+
+from tickbook.core.values import ALL_TIME, SECOND, Value, Window
+
+
+class Cuts(Value):
+    """Adjacent windows in little room: a year of minutes is `lengths=[(60, 525600)]`."""
+
+    start: datetime
+    lengths: list[tuple[int, int]]
+    """Each pair is a length in seconds, and how many windows in a row have it."""
+
+    @classmethod
+    def at(cls, *bounds: datetime) -> "Cuts":
+        seconds = ((end - start) // SECOND for start, end in pairwise(bounds))
+        return cls(start=bounds[0], lengths=[(n, len(list(same))) for n, same in groupby(seconds)])
+
+    def stretches(self) -> Iterator[tuple[datetime, datetime, timedelta]]:
+        """The start and end of each stretch of equal windows, and their length."""
+        start = self.start
+        for seconds, count in self.lengths:
+            end = start + seconds * count * SECOND
+            yield start, end, seconds * SECOND
+            start = end
+
+
+def union(windows: Iterable[Window]) -> list[Window]:
+    merged: list[Window] = []
+    for window in sorted(windows, key=lambda window: window.start):
+        if merged and window.start <= merged[-1].end:
+            merged[-1] = Window(start=merged[-1].start, end=max(window.end, merged[-1].end))
+        elif window.start < window.end:
+            merged.append(window)
+    return merged
+
+
+def difference(spans: Sequence[Window], removed: Iterable[Window]) -> list[Window]:
+    return _complement(union([*_complement(spans), *removed]))
+
+
+def intersection(spans: Sequence[Window], others: Sequence[Window]) -> list[Window]:
+    return difference(spans, _complement(others))
+
+
+def length_of(spans: Iterable[Window]) -> timedelta:
+    return sum((span.end - span.start for span in spans), timedelta())
+
+
+def _complement(spans: Sequence[Window]) -> list[Window]:
+    starts = [ALL_TIME.start, *(span.end for span in spans)]
+    ends = [*(span.start for span in spans), ALL_TIME.end]
+    return [Window(start=a, end=b) for a, b in zip(starts, ends, strict=True) if a < b]
