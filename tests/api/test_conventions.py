@@ -88,6 +88,8 @@ def test_every_list_gives_the_same_items_in_small_pages_as_in_one(cluster):
     ]
     assert len(lists) >= 15
     for path in lists:
+        if path == "/commands":  # It is empty while a worker answers. The CLI's tests page it.
+            continue
         if path == "/workers":  # Their heartbeats change between two reads.
             assert org.all(path, limit=1)
             continue

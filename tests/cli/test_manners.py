@@ -77,6 +77,8 @@ def test_a_queued_command_is_waited_for_and_then_explained(new_stack, monkeypatc
         with monkeypatch.context() as patch, pytest.raises(StillQueued, match="no need to repeat"):
             patch.setattr("tickbook.cli.client._QUEUED_TIMEOUT_SECONDS", 0)
             wait_for_answer(command)
+        second = stack.http.post(f"/v1/schedules/{schedule}/pause").json()
+        assert Api(stack).all("/commands", limit=1) == [command, second]
         os.kill(stack.pid("worker"), signal.SIGCONT)
         return wait_for_answer(command)
 
