@@ -231,12 +231,12 @@ async def test_scripts_end_when_their_worker_falls_silent(scene, worker, request
     assert (await scene.keeper.processes["run"].ending()).stopped_for.startswith("worker_lost")
 
 
+@pytest.mark.slow
 async def test_scripts_outlive_the_lease_while_their_worker_renews_it(scene, monkeypatch):
-    monkeypatch.setattr(client, "LEASE_SECONDS", 1.5)
-    monkeypatch.setattr(client, "_RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(client, "LEASE_SECONDS", 5)
     await scene.keeper.detach()
     await scene.attach()
-    assert (await scene.start("sleep 2").ending()).stopped_for is None
+    assert (await scene.start("sleep 7").ending()).stopped_for is None
 
 
 def test_a_silent_workers_scripts_are_dead_before_they_can_be_written_off():
