@@ -11,8 +11,8 @@ from tickbook.admin.access import connected, open_database, require_this_version
 from tickbook.admin.repairs import issue_operator_key
 from tickbook.core.errors import Conflict, Invalid, NotFound, TickbookError
 from tickbook.core.values import iso
-from tickbook.executors.local.folders import remove_tree
 from tickbook.executors.local.keeper import end_keeper
+from tickbook.files import remove_tree
 from tickbook.home import Home, write_private
 from tickbook.settings import Settings, load_settings
 from tickbook.stack import postgres, swap, temporal, tools

@@ -36,6 +36,8 @@ async def do_chores(
         "redeliver claims": (0.5, redelivery.claims),
         "redeliver ticks": (30, redelivery.ticks),
         "revival": (5, revival.start_missing),
+        "stop cancelled runs": (0.25, runner.stop_cancelled),
+        "stop disowned runs": (runners.HEARTBEAT_SECONDS, runner.stop_disowned),
         "tidy": (60, runner.tidy),
         "garbage": (10, OldGarbage(runner.is_near_a_launch).collect_if_grown),
         "expire": (60, partial(retention.expire, service)),
@@ -45,7 +47,7 @@ async def do_chores(
         chores["mail"] = (1, partial(mail.start_sending, service.pool, client))
     if service.settings.heartbeat_url:
         chores["heartbeat"] = (60, partial(heartbeat.send, service, client))
-    await asyncio.gather(runner.watch(), *(_repeat(name, *each) for name, each in chores.items()))
+    await asyncio.gather(*(_repeat(name, *each) for name, each in chores.items()))
 
 
 async def _repeat(name: str, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

@@ -23,7 +23,6 @@ from tickbook.store.database import UNAVAILABLE, persistently
 from tickbook.store.timeouts import within
 from tickbook.temporal.messages import Fetched
 
-_WATCH_SECONDS = 0.25
 _STOP_SECONDS = 12
 _AROUND_A_LAUNCH = timedelta(seconds=2)
 
@@ -92,18 +91,20 @@ class Runner:
             self._begin(schedule_id, run)
         return {run.id for _, run in picked} | self._parts.announcer.pending.intersection(run_ids)
 
-    async def watch(self) -> None:
-        """Stop the runs that were cancelled, withdrawn or written off."""
-        while True:
-            await asyncio.sleep(_WATCH_SECONDS)
-            # Listed first, since a run that is held meanwhile would not be in the answer.
-            if executions := list(self._executions.values()):
-                standings = await persistently(lambda: claims.standings(self._pool, self._id))
-                for execution in executions:
-                    if execution.run_id not in standings:
-                        execution.stop(WRITTEN_OFF)
-                    elif actor := standings[execution.run_id]:
-                        execution.stop(CANCELLED + actor)
+    async def stop_cancelled(self) -> None:
+        if self._executions:
+            for run_id, actor in (await claims.cancellations(self._pool, self._id)).items():
+                if execution := self._executions.get(run_id):
+                    execution.stop(CANCELLED + actor)
+
+    async def stop_disowned(self) -> None:
+        """Stop the runs that were withdrawn or written off. None of them could still launch."""
+        # They are listed first, since a run that is held meanwhile would not be in the answer.
+        if executions := list(self._executions.values()):
+            owned = await claims.owned_by(self._pool, self._id)
+            for execution in executions:
+                if execution.run_id not in owned:
+                    execution.stop(WRITTEN_OFF)
 
     async def beat(self) -> None:
         sandboxed = self._parts.executor.sandboxed

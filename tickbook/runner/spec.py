@@ -100,7 +100,7 @@ class SpecLoader:
         service = self._service
         found = await persistently(lambda: catalog.look_up(service.pool, run))
         _check_allowed(found)
-        recipe, secrets = found.recipe, self._secrets(run, found)
+        recipe, command, secrets = found.recipe, found.command, self._secrets(run, found)
         main = await self._script(found, secrets.storage, recipe.script)
         return RunSpec(
             run=run,
@@ -110,9 +110,7 @@ class SpecLoader:
             secrets=secrets,
             main=main or await self._module(found, run),
             deliver=await self._script(found, secrets.storage, recipe.deliver),
-            incremental=found.command.incremental
-            if found.command and run.job.incremental
-            else None,
+            incremental=command.incremental if command and run.job.incremental else None,
             runtimes=service.settings.runtimes,
             catalog_version=found.catalog_version,
         )

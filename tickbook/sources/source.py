@@ -4,10 +4,10 @@ import asyncio
 import hashlib
 import re
 import shutil
+from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from tickbook.core.limits import MIB
 from tickbook.core.recipe import Script
@@ -31,21 +31,18 @@ class Program:
     """A virtual environment that a Python script's `#!` line names."""
 
 
-class Source(Protocol):
-    @property
-    def name(self) -> str: ...
+@dataclass(frozen=True)
+class Source(ABC):
+    name: str
+    file: Cached
 
-    @property
-    def file(self) -> Cached: ...
-
+    @abstractmethod
     async def unpack(self, folder: Path, launcher: list[str]) -> Program:
         """Write a private copy, so that no run can change what another one runs."""
 
 
 @dataclass(frozen=True)
-class ModuleSource:
-    name: str
-    file: Cached
+class ModuleSource(Source):
     command: ModuleCommand
 
     async def unpack(self, folder: Path, launcher: list[str]) -> Program:
@@ -57,9 +54,7 @@ class ModuleSource:
 
 
 @dataclass(frozen=True)
-class ScriptSource:
-    name: str
-    file: Cached
+class ScriptSource(Source):
     script: Script
 
     async def unpack(self, folder: Path, launcher: list[str]) -> Program:

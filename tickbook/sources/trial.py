@@ -28,6 +28,7 @@ from tickbook.core.position import (
 )
 from tickbook.core.quoting import brief
 from tickbook.core.values import floor_second, iso
+from tickbook.executors.local.folders import Box
 from tickbook.executors.local.inherited import inherited_environment
 from tickbook.runner import handler_host
 from tickbook.sources import modules
@@ -115,8 +116,7 @@ def try_command(
         root = Path(scratch)
         (root / "module.zip").write_bytes(archive)
         modules.unpack(root / "module.zip", root / "module")
-        (root / "connections.json").write_text(json.dumps(connections or {}))
-        handler = _Handler(root, command, python, timeout_seconds)
+        handler = _Handler(root, command, connections or {}, python, timeout_seconds)
         return [_try_once(handler, input or {}, position) for _ in range(runs)]
 
 
@@ -124,40 +124,41 @@ def try_command(
 class _Handler:
     root: Path
     command: ModuleCommand
+    connections: dict[str, Any]
     python: str
     timeout_seconds: float
 
     def call(self, input: dict[str, Any], run: TrialRun) -> None:
         """Fills in the run's log and output, or raises `Held`."""
-        folder = self.root / str(uuid4())
-        (folder / "work").mkdir(parents=True)
-        (folder / "input.json").write_text(json.dumps(input))
-        status = self._exit_status(folder)
-        with (folder / "log").open("rb") as log:
+        box = Box(self.root / str(uuid4()))
+        box.work.mkdir(parents=True)
+        box.input.write_text(json.dumps(input))
+        box.connections.write_text(json.dumps(self.connections))
+        status = self._exit_status(box)
+        with (box.path / "log").open("rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
             run.log = log.read().decode(errors="replace")
         last_line = run.log.strip().rpartition("\n")[2]
-        output = folder / "output.json"
         if status is None:
             raise Held("run_failed", f"the handler was stopped after {self.timeout_seconds:g} s")
         if status == handler_host.UNREADABLE_OUTPUT:
             raise Held("unreadable_output", last_line)
         if status != 0:
             raise Held("run_failed", last_line or f"the handler exited with status {status}")
-        if not output.exists():
+        if not box.output.exists():
             raise Held("unreadable_output", "the handler exited without returning")
-        if output.stat().st_size > OUTPUT_BYTES:
+        if box.output.stat().st_size > OUTPUT_BYTES:
             raise Held("unreadable_output", f"over the limit of {size_in_words(OUTPUT_BYTES)}")
-        run.output = json.loads(output.read_bytes())
+        run.output = json.loads(box.output.read_bytes())
 
-    def _exit_status(self, folder: Path) -> int | None:
+    def _exit_status(self, box: Box) -> int | None:
         host = [handler_host.__file__, str(self.root / "module"), self.command.function]
-        with (folder / "log").open("wb") as log:
+        with (box.path / "log").open("wb") as log:
             try:
                 process = subprocess.Popen(
                     [self.python, "-u", *host],
-                    cwd=folder / "work",
-                    env=self._environment(folder),
+                    cwd=box.work,
+                    env=_variables(box),
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -174,16 +175,11 @@ class _Handler:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def _environment(self, folder: Path) -> dict[str, str]:
-        end = floor_second(datetime.now(UTC))
-        return inherited_environment() | {
-            "WBC_TASK_RUN_ID": folder.name,
-            "WBC_WINDOW_START": iso(end - timedelta(hours=1)),
-            "WBC_WINDOW_END": iso(end),
-            "TICKBOOK_INPUT_FILE": str(folder / "input.json"),
-            "TICKBOOK_OUTPUT_FILE": str(folder / "output.json"),
-            "TICKBOOK_CONNECTIONS_FILE": str(self.root / "connections.json"),
-        }
+
+def _variables(box: Box) -> dict[str, str]:
+    end = floor_second(datetime.now(UTC))
+    window = {"WBC_WINDOW_START": iso(end - timedelta(hours=1)), "WBC_WINDOW_END": iso(end)}
+    return inherited_environment() | window | box.variables() | {"WBC_TASK_RUN_ID": box.path.name}
 
 
 def _try_once(handler: _Handler, input: dict[str, Any], position: _Position | None) -> TrialRun:

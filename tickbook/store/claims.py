@@ -142,13 +142,15 @@ async def cancel(connection: Connection, run_id: str, actor: str) -> None:
     )
 
 
-async def standings(sql: Sql, runner_id: str) -> dict[str, str | None]:
-    """The runs that are still a runner's own, each with who asked to cancel it."""
-    rows = await sql.fetch(
-        "SELECT run_id, cancelled_by FROM claims WHERE runner_id = $1 AND stage <> 'closed'",
-        runner_id,
-    )
-    return {row[0]: row[1] for row in rows}
+async def cancellations(sql: Sql, runner_id: str) -> dict[str, str]:
+    """Who cancelled each of a runner's cancelled runs."""
+    query = "SELECT run_id, cancelled_by FROM claims WHERE runner_id = $1 AND cancelled_by NOTNULL"
+    return {row[0]: row[1] for row in await sql.fetch(query, runner_id)}
+
+
+async def owned_by(sql: Sql, runner_id: str) -> set[str]:
+    query = "SELECT run_id FROM claims WHERE runner_id = $1 AND stage <> 'closed'"
+    return {row[0] for row in await sql.fetch(query, runner_id)}
 
 
 async def still_open(sql: Sql, run_ids: Sequence[str]) -> set[str]:

@@ -1,9 +1,7 @@
 """Where a run's files are on the worker's disk."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from tickbook.files import remove_tree as remove_tree
 from tickbook.home import Home
 
 
@@ -11,48 +9,31 @@ def runs_folder(home: Home) -> Path:
     return home.runner / "runs"
 
 
-@dataclass(frozen=True)
 class Box:
     """One step's folder, which is the only part of the home that its processes can write.
 
     They can put anything here, so the runner reads only the output, and does not trust it.
     """
 
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.work = path / "work"
+        self.input = path / "input.json"
+        self.output = path / "output.json"
+        self.connections = path / "connections.json"
 
-    @property
-    def work(self) -> Path:
-        return self.path / "work"
-
-    @property
-    def input(self) -> Path:
-        return self.path / "input.json"
-
-    @property
-    def output(self) -> Path:
-        return self.path / "output.json"
-
-    @property
-    def connections(self) -> Path:
-        return self.path / "connections.json"
+    def variables(self) -> dict[str, str]:
+        return {
+            "TICKBOOK_INPUT_FILE": str(self.input),
+            "TICKBOOK_OUTPUT_FILE": str(self.output),
+            "TICKBOOK_CONNECTIONS_FILE": str(self.connections),
+        }
 
 
-@dataclass(frozen=True)
 class RunFolder:
-    path: Path
-
-    @property
-    def main(self) -> Box:
-        return Box(self.path / "main")
-
-    @property
-    def deliver(self) -> Box:
-        return Box(self.path / "deliver")
-
-    @property
-    def staged(self) -> Path:
-        return self.path / "plan.json"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.path / "progress.json"
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.main = Box(path / "main")
+        self.deliver = Box(path / "deliver")
+        self.staged = path / "plan.json"
+        self.checkpoint = path / "progress.json"

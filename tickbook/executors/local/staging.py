@@ -85,12 +85,5 @@ class Stager:
             variables["PATH"] = f"{python.prefix / 'bin'}{os.pathsep}{variables['PATH']}"
         if self._lacks_tmp:
             variables.setdefault("TMPDIR", str(box.path))
-        return {
-            **variables,
-            **spec.variables(),
-            # Without this, tools would look for the service user's own credentials.
-            "HOME": str(box.work),
-            "TICKBOOK_INPUT_FILE": str(box.input),
-            "TICKBOOK_OUTPUT_FILE": str(box.output),
-            "TICKBOOK_CONNECTIONS_FILE": str(box.connections),
-        }
+        # Without a HOME of their own, tools would look for the service user's credentials.
+        return variables | spec.variables() | box.variables() | {"HOME": str(box.work)}
