@@ -84,7 +84,7 @@ def _workers(
             workflows=[ScheduleWorkflow],
             activities=[
                 *(journal.load_schedule, journal.read_facts),
-                *(journal.sign_receipt, journal.withdraw_runs),
+                *(journal.sign_receipt, journal.confirm_receipt, journal.withdraw_runs),
                 *(compute.fetch_script, compute.submit_compute),
             ],
             max_concurrent_activities=CONCURRENT_ACTIVITIES,

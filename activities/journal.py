@@ -11,7 +11,7 @@ from tickbook.core.summary import summarize
 from tickbook.service import Service
 from tickbook.store import claims, entries, facts, journals, receipts
 from tickbook.store.database import persistently
-from tickbook.temporal.messages import LATEST_ENTRIES, Loaded, Signed, Signing
+from tickbook.temporal.messages import LATEST_ENTRIES, KnownReceipt, Loaded, Signed, Signing
 
 log = structlog.get_logger()
 
@@ -58,8 +58,19 @@ class JournalActivities:
                 signing.answers,
             )
         )
+        if stored:
+            last_seq = signing.first_seq + len(stored) - 1
+            self._service.witness.saw_receipt(signing.schedule_id, last_seq, stored[-1].at)
         log.debug(summarize(stored), schedule=signing.schedule_id, seq=signing.first_seq)
         return Signed(first_seq=signing.first_seq, events=stored)
+
+    @activity.defn
+    async def confirm_receipt(self, known: KnownReceipt) -> bool:
+        """False if the database has lost it, in which case every schedule is now held."""
+        witness = self._service.witness
+        return await persistently(
+            lambda: witness.confirm_receipt(known.schedule_id, known.seq, known.seen_at)
+        )
 
     @activity.defn
     async def withdraw_runs(self, closings: list[Closing]) -> int:

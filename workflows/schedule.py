@@ -20,7 +20,7 @@ from tickbook.core.state import State
 from tickbook.core.summary import summarize
 from tickbook.core.values import iso
 from tickbook.temporal import messages
-from tickbook.temporal.messages import Loaded, Signed, Signing
+from tickbook.temporal.messages import KnownReceipt, Loaded, Signed, Signing
 from workflows.calls import call_locally
 from workflows.page import Page
 from workflows.submissions import Submissions
@@ -43,6 +43,7 @@ class ScheduleWorkflow:
         self._id = schedule_id
         self._state: State | None = None
         self._news = False
+        self._state_seen_at = workflow.info().workflow_start_time
         self._rollover_cost = _RolloverCost.OTHERWISE
         self._answered: set[str] = set()
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
@@ -82,7 +83,8 @@ class ScheduleWorkflow:
         facts = await call_locally("read_facts", self._id, Facts)
         read_at = workflow.now()
         if facts.seq < self._seq:
-            workflow.continue_as_new(self._id)  # The database was restored from a backup.
+            await self._start_again_from_the_database()
+        self._state_seen_at = facts.now
         behind = facts.seq > self._seq
         decision = Decision(look_again=True) if behind else decide(self._id, self._state, facts)
         if (behind or decision.events or decision.answers) and not await self._sign(decision):
@@ -96,6 +98,12 @@ class ScheduleWorkflow:
             self._news = True
         else:
             self._set_alarm(decision.wake_at, facts.now + (workflow.now() - read_at))
+
+    async def _start_again_from_the_database(self) -> None:
+        """It has fewer receipts than this workflow knows of, so it may have lost commits."""
+        known = KnownReceipt(schedule_id=self._id, seq=self._seq, seen_at=self._state_seen_at)
+        await call_locally("confirm_receipt", known, bool)
+        workflow.continue_as_new(self._id)
 
     async def _sign(self, decision: Decision) -> bool:
         """False if other events were stored first, as after a crash. The stored ones win."""

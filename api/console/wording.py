@@ -15,7 +15,8 @@ _LABELS = {"AUTO_DISABLED": "Auto-disabled", "EXCLUDED": "Paused", "UNCOVERED": 
 _REASONS = {
     "outage": "Tickbook was not running at the tick",
     "paused_after_failures": "Too many ticks in a row failed",
-    "held_after_restore": "The schedule was held after a restore from a backup",
+    "held_after_restore": "The schedule was held after its database was restored, lost commits "
+    "or was copied",
     "overlap": "The run before was still active",
     "too_many_runs": "Too many runs were active",
     "edited": "An edit started a new epoch before the next tick",

@@ -2,10 +2,10 @@
 
 from tickbook.admin.findings import Finding, fault, ok
 from tickbook.core.amounts import counted
+from tickbook.core.commands import RestoreCause
 from tickbook.core.values import floor_second, iso
 from tickbook.store import restoring
 from tickbook.store.database import Sql
-from tickbook.store.restoring import RestoreCause
 
 _RESUME = "check what their scripts did since then, and run `tickbook schedule resume` for each"
 _CAUSES: dict[RestoreCause, tuple[str, str]] = {

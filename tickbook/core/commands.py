@@ -65,9 +65,13 @@ class CancelRun(StrictValue):
     run_id: str
 
 
+RestoreCause = Literal["backup", "lost_commits", "copied_home"]
+
+
 class Restore(StrictValue):
     kind: Literal["restore"] = "restore"
     backed_up_at: datetime
+    cause: RestoreCause = "backup"
 
 
 Order = Annotated[

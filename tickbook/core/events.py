@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tickbook.core.commands import Refusal
+from tickbook.core.commands import Refusal, RestoreCause
 from tickbook.core.runs import Attempt, IncrementalBlock, Outcome
 from tickbook.core.terms import Terms
 from tickbook.core.values import StrictValue, Window
@@ -64,6 +64,7 @@ class Archived(Stamped):
 class Restored(Stamped):
     type: Literal["restored"] = "restored"
     backed_up_at: datetime
+    cause: RestoreCause = "backup"
 
 
 class Unrun(Stamped):

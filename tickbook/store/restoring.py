@@ -3,16 +3,15 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from tickbook.core.commands import Answer, Refusal, Restore
+from tickbook.core.commands import Answer, Refusal, Restore, RestoreCause
 from tickbook.core.events import SCHEDULER
 from tickbook.core.facts import Closing
 from tickbook.core.runs import never_started
 from tickbook.store import claims, commands, runners
 from tickbook.store.database import Connection, Pool, Sql, snapshot, take_turns, transaction
 
-RestoreCause = Literal["backup", "lost_commits", "copied_home"]
 ACTOR = "operator"
 
 _UNKNOWN = "restored: outcome unknown"
@@ -82,7 +81,7 @@ async def _hold(connection: Connection, cause: RestoreCause, backed_up_at: datet
         """SELECT id, archived FROM schedules LEFT JOIN heads ON schedule_id = id
            WHERE NOT direct OR finished IS NOT TRUE"""
     )
-    order = Restore(backed_up_at=backed_up_at)
+    order = Restore(backed_up_at=backed_up_at, cause=cause)
     actor = ACTOR if cause == "backup" else SCHEDULER
     for journal in journals:
         await commands.enqueue(connection, journal["id"], actor, order)

@@ -74,6 +74,13 @@ class Signed(Value):
     events: list[Event]
 
 
+class KnownReceipt(Value):
+    schedule_id: str
+    seq: int
+    seen_at: datetime
+    """When the database last had it."""
+
+
 class Fetched(Value):
     sha256: dict[str, str] = {}
     """By the script's URI, or the command's id."""

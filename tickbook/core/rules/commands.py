@@ -98,7 +98,7 @@ class _Handler:
             case c.CancelBackfill():
                 self._cancel_backfill()
             case c.Restore():
-                self._restore(order.backed_up_at)
+                self._restore(order.backed_up_at, order.cause)
             case c.Create():
                 raise _Refused("exists", "the schedule already exists")
         self.turn.look_again = True  # The ticks and targets in hand predate this change.
@@ -155,11 +155,13 @@ class _Handler:
                 e.Archived(at=self.now, actor=self.actor, effective_at=self.effective_at)
             )
 
-    def _restore(self, backed_up_at: datetime) -> None:
+    def _restore(self, backed_up_at: datetime, cause: c.RestoreCause) -> None:
         """Whatever ran since the backup is unknown, also on a schedule that was paused then."""
         self._withdraw_run_ahead("the database was restored")
         turn, state = self.turn, self.turn.state
-        turn.record(e.Restored(at=self.now, actor=self.actor, backed_up_at=backed_up_at))
+        turn.record(
+            e.Restored(at=self.now, actor=self.actor, backed_up_at=backed_up_at, cause=cause)
+        )
         if state.status == "ARCHIVED":
             return
         self._cancel_backfill()
