@@ -19,6 +19,8 @@ from tickbook.runner.masking import Masker
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _LITERAL = rb'[^\s,:\[\]{}"]++'
 _SCALAR = re.compile(rb"%b|%b" % (_STRING, _LITERAL))
+_KEYWORDS = (b"true", b"false", b"null")
+_DECODER = json.JSONDecoder()
 _PARSED_WHOLE_BYTES = 64 * KIB
 _TOO_DEEP = f"is nested past the limit of {OUTPUT_DEPTH} levels"
 
@@ -53,7 +55,7 @@ class JsonObject(_Container, Mapping[str, object]):
     def __getitem__(self, name: str) -> object:
         if self._end - self._start <= _PARSED_WHOLE_BYTES:
             # This is several times faster than the walk, and serves most items' ids and times.
-            value: object = json.loads(self.text)[name]
+            value: object = _DECODER.raw_decode(self.text.decode())[0][name]
             if not isinstance(value, dict | list):
                 return value
         found, parts = None, self._parts()
@@ -107,7 +109,7 @@ def mask_json(data: bytes, masker: Masker) -> bytes:
     masked, position, view = bytearray(), 0, memoryview(data)
     for scalar in _SCALAR.finditer(data):
         token = scalar[0]
-        if token in (b"true", b"false", b"null") or not (b"\\" in token or masker.may_match(token)):
+        if not (b"\\" in token or masker.pattern.search(token)) or token in _KEYWORDS:
             continue
         text = json.loads(token) if token.startswith(b'"') else token.decode()
         if (hidden := masker.mask_text(text)) != text:

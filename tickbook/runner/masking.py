@@ -37,7 +37,7 @@ class Masker:
     def mask_text(self, text: str) -> str:
         if not self.may_match(data := _encode(text)):
             return text
-        return self._pattern.sub(MASK, data).decode(errors="surrogatepass")
+        return self.pattern.sub(MASK, data).decode(errors="surrogatepass")
 
     def feed(self, data: bytes, *, final: bool = False) -> bytes:
         """What is safe to show so far. An end that may be the start of a secret is held back."""
@@ -46,7 +46,7 @@ class Masker:
         shown, position = [], 1
         undecided = len(data) if final else self._unfinished_secret(data, position)
         if self.may_match(data):
-            for match in self._pattern.finditer(data, position):
+            for match in self.pattern.finditer(data, position):
                 if match.start() >= undecided:
                     break
                 shown += [data[position : match.start()], MASK]
@@ -57,7 +57,8 @@ class Masker:
         return b"".join([*shown, data[position:undecided]])
 
     @cached_property
-    def _pattern(self) -> re.Pattern[bytes]:
+    def pattern(self) -> re.Pattern[bytes]:
+        """Matches any spelling of any secret, provided that there is one."""
         return re.compile(
             b"|".join(
                 (rb"(?<!\w)%b(?!\w)" if _is_short(form) else b"%b") % re.escape(form)
