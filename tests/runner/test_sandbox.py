@@ -231,3 +231,12 @@ def test_a_worker_refuses_to_start_where_there_is_no_sandbox(tmp_path, monkeypat
 def test_a_script_is_told_its_users_name():
     variables, name = inherited_environment(), pwd.getpwuid(os.geteuid()).pw_name
     assert (variables["LOGNAME"], variables["USER"]) == (name, name)
+
+
+def test_a_run_is_confined_and_fails_if_it_leaves_a_process_on_its_output(api):
+    key = api.stack.home.secret_key_file
+    run = api.start(f'cat {key} 2>/dev/null; echo "$USER"; sleep 300 &', timeout_seconds=3)
+    ended = api.ended(run)
+    assert ended["state"] == "FAILED"
+    assert ended["reason"].startswith("left_running: sleep ")
+    assert api.logs(run) == f"{pwd.getpwuid(os.geteuid()).pw_name}\n"
