@@ -1,6 +1,7 @@
 """A disk that fills, and is then cleared. It is a small one, in a mount namespace of the test's."""
 
 import os
+import subprocess
 from contextlib import suppress
 
 import httpx
@@ -85,3 +86,16 @@ def test_a_script_that_fills_the_homes_disk_fails_and_ticks_go_on(
 
     wait_for(lambda: despite_outages(ticked_since), 90)
     wait_for(lambda: not list(disk.glob("runner/runs/*/main/work/big")))
+
+
+@pytest.mark.slow
+def test_a_stack_starts_on_a_disk_that_a_run_left_full(small_disk, new_stack, tmp_path):
+    enter, disk = small_disk(tmp_path / "home")
+    stack = new_stack(folder=tmp_path, wrapper=enter, start=False)
+    stack.home = type(stack.home)(disk)
+    stack.start().stop()
+    work = disk / "runner/runs/run_left/main/work"
+    work.mkdir(parents=True)
+    subprocess.run("cat /dev/zero > big", shell=True, cwd=work)
+    api = Api(stack.start())
+    api.entries(api.create(), state="SUCCEEDED")
