@@ -45,6 +45,7 @@ class Disasters:
     @disaster
     def frozen_workers(self):
         """Both, and then one for long enough to have its runs written off."""
+        self.workload.long_freezes.append(time.time())
         thaw_at = time.monotonic() + runners.LOST_AFTER.total_seconds() + 5
         with self.nemesis.freezing("second worker"):
             with self.nemesis.freezing("worker"):

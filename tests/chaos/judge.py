@@ -8,17 +8,11 @@ from tests.chaos.workload import RECORDS_PER_SECOND
 from tests.support.client import moment
 
 UNKNOWN = "restored: outcome unknown"
-MAY_LOSE_A_RESULT = {
-    "lossy failover": UNKNOWN,
-    "frozen workers": "worker_lost",
-}
-"""The only faults after which a script that finished may not have succeeded, with the reason."""
 
 
 class Judge:
-    def __init__(self, workload, faults):
+    def __init__(self, workload):
         self.workload, self.api = workload, workload.api
-        self.excuses = tuple(why for fault, why in MAY_LOSE_A_RESULT.items() if fault in faults)
         folder = workload.folder
         self.started = workload.started()
         self.finished = set((folder / "finished").read_text().split())
@@ -78,10 +72,17 @@ class Judge:
         for run in self.runs.values():
             if run["state"] == "SUCCEEDED" and not run["incremental"]:
                 assert run["id"] in self.finished, f"{run['id']} succeeded without finishing"
-            excused = run["state"] == "INTERRUPTED" and run["reason"].startswith(self.excuses)
-            if run["id"] in self.finished and not excused:
+            if run["id"] in self.finished and not self._may_lose_its_result(run):
                 assert run["state"] == "SUCCEEDED", f"a result was lost: {run}"
                 assert self.api.logs(run["id"]) == f"log of {run['id']}\n", run
+
+    def _may_lose_its_result(self, run):
+        """Only a loss of commits, or a worker that was frozen for long, excuses that."""
+        if run["state"] != "INTERRUPTED":
+            return False
+        last_heard = moment(run["ended_at"]).timestamp()
+        frozen = any(abs(last_heard - at) < 10 for at in self.workload.long_freezes)
+        return run["reason"] == UNKNOWN or (frozen and run["reason"].startswith("worker_lost"))
 
     def time_is_tiled_and_receipts_verify(self):
         for schedule in self.workload.names:

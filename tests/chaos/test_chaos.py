@@ -68,7 +68,7 @@ def fault_run(stack, folder, *, seed, faults, schedules, interval_seconds, large
             nemesis.strike(faults, [partial(each, disasters) for each in large])
         disasters.until_all_are_up()
         wind_down(api, workload)
-    judge = Judge(workload, nemesis.done)
+    judge = Judge(workload)
     print(f"seed {seed}: {dict(nemesis.done)}; {len(workload.accepted)} commands")
     print(dict(Counter(run["state"] for run in judge.runs.values())), f"{len(judge.lost)} lost")
     judge.check_all()

@@ -76,6 +76,8 @@ class Workload:
         """(schedule, kind, detail, reply) of each command that the API took."""
         self.losses = []
         """For each loss of commits, the lines of `started` that were written in the lost time."""
+        self.long_freezes = []
+        """When each freeze began that was long enough for runs to be written off."""
         self._commanding = threading.Lock()
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._command_until_done)

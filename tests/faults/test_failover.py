@@ -181,6 +181,20 @@ def test_a_lost_launch_is_found_after_a_restart_of_the_whole_service(servers, ap
 
 
 @pytest.mark.slow
+def test_a_workflow_finds_a_loss_that_no_worker_remembers(servers, api):
+    schedule = api.create(**SELDOM)
+    servers.fall_behind()
+    api.pause(schedule)
+    api.stack.stop()
+    api.stack.home.witness_file.unlink()
+    servers.fail_over()
+    api.stack.start()
+    api.post(f"/schedules/{schedule}/resume", expect=(200, 202))
+    (event,) = wait_for(lambda: restored(api, schedule), 90)
+    assert (event["cause"], api.schedule(schedule)["state"]) == ("lost_commits", "PAUSED")
+
+
+@pytest.mark.slow
 def test_silenced_connections_cost_no_live_run(servers, api, tmp_path):
     with closing(Worker(api.stack, tmp_path / "far", TICKBOOK_REGION="far")):
         waiting = f"echo waiting; until [ -e {tmp_path}/go ]; do sleep 0.1; done"
