@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, replace
 from functools import partial
 
+from api.backfills import check_window_count
 from api.bounded import check_in_time
 from api.models.fields import check_document
 from api.models.specs import (
@@ -24,8 +25,9 @@ from tickbook.core.recipe import Recipe, Script
 from tickbook.core.schemas import check_against
 from tickbook.core.terms import Job, Policy, PositionChange, Terms
 from tickbook.core.timing.cron import parse_cron
-from tickbook.core.timing.ticks import Timing, parse_timing, shortest_gap_seconds
-from tickbook.core.values import iso
+from tickbook.core.timing.ticks import Timing, first_tick, parse_timing, shortest_gap_seconds
+from tickbook.core.timing.windows import Grid
+from tickbook.core.values import Window, floor_second, iso
 from tickbook.settings import DEFAULT_RUNTIME, HOME_REGION
 from tickbook.sources import manifest
 from tickbook.store import catalog, identities
@@ -68,6 +70,9 @@ class Resolver:
         timing = self._timing(spec, before)
         work = await self.work(spec, before.terms.job if before else None)
         policy = Policy(**spec.model_dump(include=set(Policy.model_fields), exclude_none=True))
+        if policy.cover_from:
+            policy = policy.model_copy(update={"cover_from": floor_second(policy.cover_from)})
+            await self._check_cover_from(policy, timing, work.job, before)
         if work.command:
             self._check_schedulable(work.command, spec, timing, policy)
         notify = sorted(set(spec.notify or []))
@@ -146,6 +151,24 @@ class Resolver:
         if saved and _normal_form(saved) == _normal_form(timing_of(spec, 1)):
             return saved
         return timing_of(spec, self.session.settings.min_interval)
+
+    async def _check_cover_from(
+        self, policy: Policy, timing: Timing, job: Job, before: Saved | None
+    ) -> None:
+        start, covered_from = policy.cover_from, before and before.terms.policy.cover_from
+        if job.incremental:
+            rule = "an incremental command has no past windows; set its position instead"
+            raise Invalid(rule, field="cover_from")
+        if start is None or start == covered_from:
+            return
+        if covered_from and start > covered_from:
+            rule = f"can only be moved earlier, since the journal reaches {iso(covered_from)}"
+            raise Invalid(rule, field="cover_from")
+        end = covered_from or floor_second(await now(self.sql))
+        if start > end:
+            raise Invalid("must be in the past", field="cover_from")
+        grid = Grid(timing, first_tick(timing, end))
+        check_window_count(grid.count(Window(start=start, end=end)), "cover_from")
 
     def _check_schedulable(
         self, command: manifest.ModuleCommand, spec: ScheduleSpec, timing: Timing, policy: Policy

@@ -9,7 +9,7 @@ from tickbook.core.commands import Refusal
 from tickbook.core.entries import EntryKind, EntryState, EntryStatus
 from tickbook.core.runs import Cause, IncrementalBlock, RunState, Trigger
 from tickbook.core.state import Status
-from tickbook.core.terms import CatchUp
+from tickbook.core.terms import CatchUp, Windows
 
 
 class Reply(BaseModel):
@@ -43,6 +43,8 @@ class Schedule(Reply):
     run_as_name: str
     region: str
 
+    windows: Windows
+    cover_from: datetime | None
     skip_if_running: bool
     catch_up: CatchUp
     delay_seconds: int
@@ -88,6 +90,7 @@ class Entry(Reply):
     epoch: int
     state: EntryState
     reason: str | None
+    origin: str | None = Field(description="The reason why it was first a hole.")
     attempts: list[str]
     needs_recovery: bool
 
@@ -107,7 +110,7 @@ class Coverage(Reply):
     holes: int
     exact: bool = Field(
         description="Each segment is one entry. Otherwise it is a slice of the range, shown by "
-        "its first hole if it has one. Time outside the journal has no segment."
+        "its worst entry: a hole, a pending one or a pause. Time outside the journal has none."
     )
     segments: list[Segment]
 
@@ -151,14 +154,19 @@ class Backfill(Reply):
     from_: datetime = Field(alias="from")
     to: datetime
     concurrency: int
+    batch: int
     total: int
     started: int = 0
     succeeded: int = 0
     failed: int = 0
     entries: int | None = Field(
-        None, description="With the next three, given when it is asked for."
+        None, description="How many windows it runs. This and the rest are given when it starts."
     )
-    manual_runs: int | None = None
+    holes: int | None = Field(None, description="Of those, how many are holes already.")
+    history: int | None = Field(None, description="How many lie before the journal's start.")
+    paused: int | None = Field(None, description="How many are cut from paused time.")
+    redone: int | None = Field(None, description="How many are covered, and become stale.")
+    manual_runs: int = Field(0, description="Always 0: history is run as journal entries.")
     estimated_cost_micros: int | None = Field(None, description="By its latest successful runs.")
     max_cost_micros: int | None = None
 

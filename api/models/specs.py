@@ -18,7 +18,8 @@ from api.models.fields import (
     Slug,
     Uri,
 )
-from tickbook.core.terms import CatchUp
+from tickbook.core.limits import BATCH_WINDOWS
+from tickbook.core.terms import CatchUp, Windows
 from tickbook.settings import REGION_PATTERN
 
 PositionChoice = Literal["keep", "reset"]
@@ -80,6 +81,8 @@ class TimingSpec(Body):
 
 class ScheduleSpec(TimingSpec, Work):
     name: Name | None = None
+    windows: Windows | None = None
+    cover_from: Instant | None = None
     skip_if_running: bool | None = None
     catch_up: CatchUp | None = None
     delay_seconds: Annotated[int, Field(ge=0, le=31 * 86400)] | None = None
@@ -142,10 +145,19 @@ class RerunRequest(Body):
     entry: Annotated[Name, Field(description="An entry's id, or any time inside its window.")]
 
 
+class ResumeRequest(Body):
+    catch_up: bool = Field(False, description="Make holes of the pause, and backfill them.")
+
+
 class BackfillRequest(Body):
     from_: Instant | None = None
     to: Instant | None = None
     concurrency: Annotated[int, Field(ge=1, le=64)] = 4
+    batch: Annotated[
+        int, Field(ge=1, le=BATCH_WINDOWS, description="The most adjacent holes in one run.")
+    ] = 1
+    redo: bool = Field(False, description="First make the covered entries in the range stale.")
+    include_paused: bool = Field(False, description="First make holes of its paused time.")
     dry_run: bool = False
 
 

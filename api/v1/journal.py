@@ -11,7 +11,7 @@ from api.models import replies
 from api.models.fields import Instant
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_of, place_in
 from api.session import Authenticated, Session
-from tickbook.core.coverage import covered_until
+from tickbook.core.coverage import covered_in, covered_until
 from tickbook.core.errors import Invalid
 from tickbook.core.values import SECOND, Window, ceil_second, floor_second
 from tickbook.store import schedules, timeline
@@ -63,9 +63,10 @@ async def get_coverage(
     span = Window(start=start, end=ceil_second(end or max(whole.end, start)))
     until, reader = span.start, StoredJournals(session.pool)
     if found.state:
-        until = await covered_until(
-            reader, found.id, found.state, span, now, ignore_paused=ignore_paused
+        covered = await covered_in(
+            reader, found.id, found.state, span, now, ignore_paused=ignore_paused, limit=1
         )
+        until = covered_until(covered, span.start)
     exact, slices = await _slices(session, found, span, segments)
     return replies.Coverage(
         from_=span.start,
@@ -87,13 +88,13 @@ async def _slices(
     """Whether the range has few enough entries to give each its own slice, and the slices."""
     entries = await timeline.overlapping(session.pool, found.id, span, most + 1)
     exact = len(entries) <= most
-    if exact or found.journal is None:
+    if exact or found.journal is None or found.state is None:
         slices = [Slice(entry.start, entry.end, entry) for entry in entries]
     else:
         start, end = max(span.start, found.journal.start), min(span.end, found.journal.end)
         seconds = (end - start) // SECOND
         bounds = sorted({start + seconds * n // most * SECOND for n in range(most + 1)})
-        slices = await timeline.sampled(session.pool, found.id, bounds)
+        slices = await timeline.sampled(session.pool, found.id, bounds, found.state.attempted)
     if pause := found.open_pause:
         slices.append(Slice(pause.start, floor_second(found.now), pause))
     clipped = (Slice(max(a, span.start), min(b, span.end), entry) for a, b, entry in slices)

@@ -1,30 +1,27 @@
 """Running by hand: run now, rerun, backfill, and setting the position."""
 
 from datetime import datetime, timedelta
-from itertools import islice
 
 from fastapi import APIRouter
 
+from api.backfills import plan_backfill
 from api.dispatch import carry_out, refuse_archived
 from api.models import replies
 from api.models.specs import BackfillRequest, Bounds, PositionRequest, RerunRequest
 from api.session import Authenticated, Session
 from api.v1.runs import get_run, window_of
 from tickbook.core import commands as c
-from tickbook.core.cost import Allowance
 from tickbook.core.entries import entry_start
 from tickbook.core.errors import Conflict, Invalid, NotFound
-from tickbook.core.history import cut_into_windows, history_end
 from tickbook.core.quoting import brief
 from tickbook.core.state import State
 from tickbook.core.terms import PositionChange
 from tickbook.core.timestamps import read_timestamp
 from tickbook.core.values import SECOND, Window, ceil_second, floor_second
-from tickbook.store import catalog, positions, runs, schedules, timeline
+from tickbook.store import positions, schedules, timeline
 
 router = APIRouter(tags=["recovery"])
 
-MOST_MANUAL_RUNS = 100_000
 _CLOCK_SKEW = timedelta(minutes=1)
 
 
@@ -51,11 +48,10 @@ async def start_backfill(
     session.require("admin")
     found = await session.schedule(schedule)
     refuse_archived(found)
-    plan = await _plan_backfill(session, found, asked)
+    order = _backfill_order(found, asked)
+    plan = await plan_backfill(session, found.id, _journaled(found), order)
     if asked.dry_run:
         return plan
-    span = Window(start=plan.from_, end=plan.to)
-    order = c.StartBackfill(range=span, concurrency=asked.concurrency, total=plan.total)
     await carry_out(session, found, order)
     progress = await get_backfill(session, found.id)
     return plan.model_copy(
@@ -69,7 +65,7 @@ async def get_backfill(session: Authenticated, schedule: str) -> replies.Backfil
     state = (await session.schedule(schedule)).state
     if state is None or (backfill := state.backfill) is None:
         raise NotFound("the schedule has had no backfill")
-    progress = backfill.model_dump(exclude={"seq", "range", "history_end", "cursor"})
+    progress = backfill.model_dump(exclude={"seq", "range"})
     return replies.Backfill(**progress, from_=backfill.range.start, to=backfill.range.end)
 
 
@@ -141,40 +137,10 @@ def _moment_in(text: str) -> datetime | None:
     return moment
 
 
-async def _plan_backfill(
-    session: Session, found: schedules.Schedule, asked: BackfillRequest
-) -> replies.Backfill:
-    state, now = _journaled(found), ceil_second(found.now)
+def _backfill_order(found: schedules.Schedule, asked: BackfillRequest) -> c.StartBackfill:
+    now = ceil_second(found.now)
     start = floor_second(asked.from_ or (found.journal.start if found.journal else now))
     if asked.from_ and start >= min(asked.to or now, now):
         raise Invalid("must be in the past, and before `to`", field="from")
     span = Window(start=start, end=max(start, min(ceil_second(asked.to or now), now)))
-    history = cut_into_windows(state, span.start, history_end(state, span))
-    manual = sum(1 for _ in islice(history, MOST_MANUAL_RUNS + 1))
-    if manual > MOST_MANUAL_RUNS:
-        limit = f"the limit is {MOST_MANUAL_RUNS} windows before the journal's start"
-        raise Invalid(f"is too long ago: {limit}", field="from")
-    holes = await timeline.holes_in(session.pool, found.id, span, idle=True)
-    total = most = holes + manual
-    if state.terms.job.incremental and state.position:
-        # One successful run covers every hole since the position was set.
-        set_at = min(max(state.position.set_at, span.start), span.end)
-        before = Window(start=span.start, end=set_at)
-        older = await timeline.holes_in(session.pool, found.id, before, idle=True)
-        total = min(holes, (older if set_at > span.start else 0) + 1)
-    usual = await runs.usual_cost(session.pool, found.id)
-    recipe = await catalog.recipe(session.pool, session.org_id, state.terms.job.recipe_sha256)
-    runtime = session.settings.runtimes.get(recipe.runtime)
-    allowance = runtime and Allowance.of(state.terms.job, runtime.price_micros_per_second)
-    return replies.Backfill(
-        id=None,
-        state="PLANNED",
-        from_=span.start,
-        to=span.end,
-        concurrency=asked.concurrency,
-        total=total,
-        entries=holes,
-        manual_runs=manual,
-        estimated_cost_micros=None if usual is None else usual * total,
-        max_cost_micros=allowance.budget_micros * most if allowance else None,
-    )
+    return c.StartBackfill(range=span, **asked.model_dump(exclude={"from_", "to", "dry_run"}))

@@ -9,7 +9,14 @@ from api import views
 from api.dispatch import announce, carry_out, confirm, refuse_archived, status_of
 from api.editing import Editor, Edits, patched, spec_of
 from api.models import replies
-from api.models.specs import Application, NewSchedule, PreviewRequest, ScheduleEdit, TimingSpec
+from api.models.specs import (
+    Application,
+    NewSchedule,
+    PreviewRequest,
+    ResumeRequest,
+    ScheduleEdit,
+    TimingSpec,
+)
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Number, Page, page_of, place_in
 from api.resolving import timing_of
 from api.session import Authenticated, Session, check_version
@@ -150,8 +157,10 @@ async def pause_schedule(session: Authenticated, schedule: str) -> replies.Sched
 
 
 @router.post("/schedules/{schedule}/resume")
-async def resume_schedule(session: Authenticated, schedule: str) -> replies.Schedule:
-    return await _switch(session, schedule, c.Resume())
+async def resume_schedule(
+    session: Authenticated, schedule: str, asked: ResumeRequest | None = None
+) -> replies.Schedule:
+    return await _switch(session, schedule, c.Resume(catch_up=bool(asked and asked.catch_up)))
 
 
 @router.get("/commands/{command}")

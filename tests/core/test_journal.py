@@ -292,13 +292,13 @@ def test_a_script_that_starts_and_fails_is_no_failed_start():
     assert world.run_until("12:20").notices == ["failing", "recovered"]
 
 
-def test_a_run_that_no_worker_takes_within_its_timeout_is_a_failed_start():
+def test_a_run_that_no_worker_takes_within_its_timeout_fails_but_is_no_failed_start():
     world = World(at("00:00"), terms("0 */6 * * *"))
     world.has_worker = False
     assert world.run_until("06:30").told() == [("PENDING", span("00:00", "06:00"))]
     (entry,) = world.run_until("07:30").journal()
     assert (entry.state, entry.reason.split(":")[0]) == ("FAILED", "no_worker")
-    assert world.state.failed_starts == 1
+    assert world.state.failed_starts == 0
 
 
 def test_skipping_every_other_tick_is_one_notice():

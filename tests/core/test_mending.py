@@ -18,7 +18,7 @@ def failing(run):
 
 
 def backfill(world, start, end, concurrency=3):
-    return world.send(c.StartBackfill(range=span(start, end), concurrency=concurrency, total=0))
+    return world.backfill(start, end, concurrency=concurrency)
 
 
 def after_an_outage(**policy):
@@ -102,12 +102,11 @@ def test_a_backfill_before_the_journal_is_cut_into_the_timings_windows():
     world = World(at("09:20"), terms("@every 2h")).run_until("11:30")
     backfill(world, "04:00", "11:30")
     world.run_until("11:40")
-    assert [(run.trigger, run.window) for _, run in world.launches[1:]] == [
-        ("manual", span("04:00", "05:20")),
-        ("manual", span("05:20", "07:20")),
-        ("manual", span("07:20", "09:20")),
+    assert [(entry.state, entry.origin, entry.window) for entry in world.journal()[:-1]] == [
+        ("SUCCEEDED", "history", span("04:00", "05:20")),
+        ("SUCCEEDED", "history", span("05:20", "07:20")),
+        ("SUCCEEDED", "history", span("07:20", "09:20")),
     ]
-    assert len(world.journal()) == 1
 
 
 def test_a_cancelled_backfill_starts_no_more():
@@ -155,12 +154,12 @@ def test_shortening_the_delay_loses_no_tick():
     assert world.run_until("09:50:40").count()["MISSED"] == 9
 
 
-def test_a_rerun_that_is_cancelled_before_it_begins_makes_no_hole():
+def test_a_rerun_that_is_cancelled_before_it_begins_leaves_the_entry_as_it_was():
     world = World(at("09:00"), terms(HOURLY)).run_until("10:05")
     world.has_slot = False
     run_id = world.rerun("09:00").run_id
     world.move(run_id, stage="closed", report=never_started("CANCELLED", "by hand", world.now))
-    assert world.run_until("10:10").count() == {"CANCELLED": 1}
+    assert world.run_until("10:10").count() == {"SUCCEEDED": 1}
     assert not world.holes and not world.audit().holes
 
 

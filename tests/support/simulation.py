@@ -3,6 +3,7 @@
 import random
 from datetime import timedelta
 
+from tests.support.model import Model
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
 from tickbook.core.runs import Harvest, Tally
@@ -15,14 +16,16 @@ ENDS = ["SUCCEEDED"] * 12 + ["FAILED", "TIMED_OUT", "INTERRUPTED", "CANCELLED"]
 
 
 class Simulation:
-    def __init__(self, seed):
+    def __init__(self, seed, timings=TIMINGS, zones=ZONES):
+        self.timings, self.zones = timings, zones
         self.random = random.Random(seed)
         self.incremental = seed % 3 == 0
         self.broken = False
-        self.pauses = []
+        self.windows = ["cut", "whole", None][seed // 3 % 3]
         position = PositionChange(watermark=at("00:00"), clear_ids=True)
         creation = {"position": position} if self.incremental else {}
         self.world = World(at("00:00"), self.any_terms(), self.script, f"sch_{seed}", **creation)
+        self.world.model = Model(self.world)
         self.world.harvest = self.harvest
         self.world.schedule_count = seed % 2 * 10_000
 
@@ -45,8 +48,8 @@ class Simulation:
         pick = self.random.choice
         changed = {"recipe_sha256": pick("ab"), "incremental": self.incremental}
         return terms(
-            pick(TIMINGS),
-            pick(ZONES),
+            pick(self.timings),
+            pick(self.zones),
             job=JOB.model_copy(update=changed),
             skip_if_running=self.incremental or pick([True, True, False]),
             catch_up=pick(["latest", "all", "none"]),
@@ -54,6 +57,23 @@ class Simulation:
             retries=pick([0, 0, 2]),
             auto_recover=pick([False, False, True]),
             pause_after_failures=pick([None, None, 3]),
+            windows=self.windows or pick(["cut", "whole"]),
+            cover_from=None if self.incremental else pick([None, self.any_history()]),
+        )
+
+    def any_history(self):
+        return at("00:00") - self.random.randint(1, 2_000_000) * SECOND
+
+    def any_backfill(self, window):
+        pick, now = self.random.choice, self.world.now.replace(microsecond=0)
+        start = pick([now - timedelta(days=5), window.start + SECOND, self.any_history()])
+        end = min(now, start + pick([1, 3600, 500_000]) * SECOND)
+        return c.StartBackfill(
+            range=Window(start=min(start, end - SECOND), end=end),
+            concurrency=pick([1, 4]),
+            batch=pick([1, 1, 3]),
+            redo=pick([False, True]),
+            include_paused=pick([False, True]),
         )
 
     def any_order(self):
@@ -67,10 +87,11 @@ class Simulation:
                 c.Edit(terms=self.any_terms()),
                 c.Edit(terms=world.state.terms.model_copy(update={"name": pick("xyz")})),
                 c.Pause(),
-                *[c.Resume()] * 3,
+                *[c.Resume()] * 2,
+                c.Resume(catch_up=True),
                 c.RunNow(window=window),
                 c.Rerun(window_start=window.start),
-                c.StartBackfill(range=past, concurrency=pick([1, 4]), total=0),
+                *[self.any_backfill(window)] * 2,
                 c.CancelBackfill(),
                 c.SetPosition(position=PositionChange(watermark=past.start, clear_ids=False)),
             ]
@@ -108,6 +129,7 @@ class Simulation:
         stored = len(world.events)
         world.settle()  # As a signal that comes twice would have it.
         assert len(world.events) == stored
+        assert [(each.start, each.end) for each in world.covered()] == world.model.processed()
 
     def check_pause_holds(self):
         launched = len(self.world.launches)

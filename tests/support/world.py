@@ -4,6 +4,7 @@ It stands in for the database and the runner, so that years take seconds. The ru
 the entries are the production code.
 """
 
+from bisect import bisect_right
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from heapq import nsmallest
@@ -13,6 +14,7 @@ from operator import attrgetter
 from tickbook.core import commands as c
 from tickbook.core import events as e
 from tickbook.core.audit import Audit
+from tickbook.core.coverage import covered_in
 from tickbook.core.entries import changes_of
 from tickbook.core.evolve import evolve
 from tickbook.core.facts import COMMANDS_PER_TURN, Facts
@@ -21,7 +23,7 @@ from tickbook.core.journal import Journal
 from tickbook.core.rules import decide
 from tickbook.core.rules.outcomes import start_deadline
 from tickbook.core.rules.turn import GRACE
-from tickbook.core.runs import Claim, Outcome, Report, never_started
+from tickbook.core.runs import A_FREE_SLOT, Claim, Outcome, Report, never_started
 from tickbook.core.spans import intersection
 from tickbook.core.state import State
 from tickbook.core.terms import Job, Policy, Terms
@@ -84,6 +86,12 @@ class MemoryReader:
         spans = self.worlds[schedule_id].entries.spans(statuses, within)
         return intersection(spans, [within])[:limit]
 
+    async def counts(self, schedule_id, within, limit):
+        journal = self.worlds[schedule_id].entries
+        ends = [entry.end for entry in journal.entries()] if within else []
+        counts = (bisect_right(ends, each.end) - bisect_right(ends, each.start) for each in within)
+        return [min(count, limit) for count in counts]
+
 
 class World:
     """`script(run)` gives (seconds, end state), or None for a start that fails."""
@@ -108,6 +116,7 @@ class World:
         self.entries = Journal()
         self.claims, self.endings, self.answers = {}, {}, {}
         self.queue = []
+        self.model = None
         self.wake_at = None
         self.send(c.Create(terms=terms, **creation))
 
@@ -124,6 +133,9 @@ class World:
 
     def edit(self, **changes):
         return self.send(c.Edit(terms=self.state.terms.model_copy(update=changes)))
+
+    def backfill(self, start, end, **options):
+        return self.send(c.StartBackfill(range=span(start, end), **options))
 
     def rerun(self, start):
         return self.send(c.Rerun(window_start=at(start)))
@@ -161,7 +173,10 @@ class World:
         for event in decision.events:
             self._store(event)
         for answer in decision.answers:
-            assert answer.command_id == self.queue.pop(0).id
+            command = self.queue.pop(0)
+            assert answer.command_id == command.id
+            if self.model and not answer.refusal:
+                self.model.obeyed(command.order)
             self.answers[answer.command_id] = answer
         for closing in decision.closings:
             claim = self.claims[closing.run_id]
@@ -187,6 +202,10 @@ class World:
     def holes(self):
         return list(self.entries.entries(where={"status": "hole"}))
 
+    def covered(self, **options):
+        """What the service calls covered."""
+        return at_once(covered_in(self.reader, self.id, self.state, ALL_TIME, self.now, **options))
+
     def audit(self):
         """What `verify` makes of the events."""
         audit = Audit()
@@ -201,6 +220,8 @@ class World:
         return Counter(row.state for row in self.journal())
 
     def move(self, run_id, **changes):
+        if self.model and "report" in changes:
+            self.model.ended(self.state.active[run_id], changes["report"])
         self.claims[run_id] = self.claims[run_id].model_copy(update=changes)
 
     def _run(self):
@@ -224,6 +245,8 @@ class World:
             self.endings[run.id] = Report(outcome=outcome, harvest=self.harvest(run))
             self.launches.append((self.now, run))
             self.move(run.id, stage="launched")
+        else:
+            self.move(run.id, waiting_for=A_FREE_SLOT)
 
     def _alarms(self):
         yield from [self.wake_at] if self.wake_at else []
@@ -243,7 +266,7 @@ class World:
             commands=self.queue[:COMMANDS_PER_TURN],
             claims=self.claims,
         )
-        return at_once(gather(self.reader, self.id, self.state, facts)) if self.state else facts
+        return at_once(gather(self.reader, self.id, self.state, facts))
 
     def _store(self, event):
         before, self.state = self.state, evolve(self.state, event)

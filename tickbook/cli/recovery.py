@@ -126,8 +126,7 @@ def _watch(client: Client, path: str, progress: Json) -> Json:
 def _plan_in_words(plan: Json) -> list[str]:
     lines = [
         f"A backfill of {span(plan['from'], plan['to'])} would take "
-        f"{counted(plan['total'], 'run')}: for {counted(plan['entries'], 'hole')}, and "
-        f"{counted(plan['manual_runs'], 'window')} before the journal's start."
+        f"{counted(plan['total'], 'run')}, for {counted(plan['entries'], 'window')}."
     ]
     if plan["estimated_cost_micros"] is not None:
         lines.append(f"Likely cost: {credits(plan['estimated_cost_micros'])} credits.")

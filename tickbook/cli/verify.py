@@ -31,6 +31,7 @@ def verify(
     key: Path | None = None,
     against: Path | None = None,
     require_coverage: bool = False,
+    ignore_paused: bool = False,
     as_json: AsJson = False,
 ) -> int:
     """Check exported receipts offline, and print what they show to be covered.
@@ -44,7 +45,9 @@ def verify(
     against
         A checkpoint kept earlier, which shows if the tail was cut off.
     require_coverage
-        Also fail on a hole, and on an empty journal.
+        Also fail unless every second of the journal is covered.
+    ignore_paused
+        Count paused time as needing no processing.
     """
     keys = read_public_keys(read_file(key or _default_keys_file()))
     try:
@@ -56,7 +59,9 @@ def verify(
             print_json({"authentic": False, "fault": str(fault)})
         note(f"tickbook: NOT AUTHENTIC: {fault}")
         return FAILED
-    found = _findings(verdict) | {"checkpoint_seq": checkpoint.seq if checkpoint else None}
+    found = _findings(verdict, ignore_paused) | {
+        "checkpoint_seq": checkpoint.seq if checkpoint else None
+    }
     if as_json:
         print_json(found)
     else:
@@ -82,7 +87,7 @@ def _lines(export: IO[bytes]) -> Iterator[bytes]:
         yield line.removeprefix(codecs.BOM_UTF8)
 
 
-def _findings(verdict: receipts.Verdict) -> Json:
+def _findings(verdict: receipts.Verdict, ignore_paused: bool) -> Json:
     audit, state = verdict.audit, verdict.audit.state
     assert state
     return {
@@ -95,9 +100,12 @@ def _findings(verdict: receipts.Verdict) -> Json:
         "entries": audit.entries,
         "covered_seconds": length_of(audit.covered()) // SECOND,
         "paused_seconds": audit.paused // SECOND,
+        "paused_since": state.open_pause,
+        "uncovered": [dict(window) for window in audit.uncovered(ignore_paused=ignore_paused)],
         "holes": [
             dict(hole.entry.window)
             | {"entries": hole.size, "state": hole.entry.state, "reason": hole.entry.reason}
+            | {"origin": hole.entry.origin}
             for hole in audit.holes
         ],
         "open": [dict(window) for window in audit.unfinished],
@@ -118,6 +126,8 @@ def _describe(found: Json) -> None:
         ]
     if found["paused_seconds"]:
         rows.append(["Paused", timedelta(seconds=found["paused_seconds"])])
+    if found["paused_since"]:
+        rows.append(["Paused", f"since {iso(found['paused_since'])}, where the journal ends"])
     rows += [["Hole", _hole_in_words(hole)] for hole in found["holes"]] or [["Holes", "none"]]
     rows += [
         ["Open", f"{span(**window)}, whose run was waiting or running"] for window in found["open"]
@@ -143,4 +153,7 @@ def _lack_of_coverage(found: Json) -> str | None:
         return f"{counted(holes, 'entry needs', 'entries need')} recovery"
     if not found["journal"]:
         return "the journal is empty"
+    if uncovered := found["uncovered"]:
+        why = "paused (see --ignore-paused), or" if found["paused_seconds"] else "still"
+        return f"{span(**uncovered[0])} was {why} waiting or running"
     return None if found["covered_seconds"] else "no window has been processed yet"

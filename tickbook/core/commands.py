@@ -28,6 +28,7 @@ class Pause(StrictValue):
 
 class Resume(StrictValue):
     kind: Literal["resume"] = "resume"
+    catch_up: bool = False
 
 
 class Archive(StrictValue):
@@ -52,8 +53,10 @@ class SetPosition(StrictValue):
 class StartBackfill(StrictValue):
     kind: Literal["backfill"] = "backfill"
     range: Window
-    concurrency: int
-    total: int
+    concurrency: int = 4
+    batch: int = 1
+    redo: bool = False
+    include_paused: bool = False
 
 
 class CancelBackfill(StrictValue):

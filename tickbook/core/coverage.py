@@ -23,23 +23,26 @@ def covered_time(
     """
     if ignore_paused and state.open_pause:
         counted = union([*counted, Window(start=state.open_pause, end=floor_second(now))])
-    attempted = (run.entry_window for run in state.active.values() if run.entry_window)
-    return difference(counted, attempted)
+    return difference(counted, state.attempted)
 
 
-async def covered_until(
+async def covered_in(
     reader: Reader,
     schedule_id: str,
     state: State,
     span: Window,
     now: datetime,
     *,
-    ignore_paused: bool,
-) -> datetime:
-    """The span is covered from its start up to this moment."""
+    ignore_paused: bool = False,
+    limit: int | None = None,
+) -> list[Window]:
+    """The covered parts of a span. `limit` bounds how many are looked for, from its start."""
     within = Window(start=span.start, end=min(span.end, state.cursor))
-    counted = await reader.spans(
-        schedule_id, counted_statuses(ignore_paused=ignore_paused), within, limit=1
-    )
-    covered = intersection(covered_time(state, counted, now, ignore_paused=ignore_paused), [span])
-    return covered[0].end if covered and covered[0].start == span.start else span.start
+    statuses = counted_statuses(ignore_paused=ignore_paused)
+    counted = await reader.spans(schedule_id, statuses, within, limit)
+    return intersection(covered_time(state, counted, now, ignore_paused=ignore_paused), [span])
+
+
+def covered_until(covered: Sequence[Window], start: datetime) -> datetime:
+    """Time is covered without a break from `start` up to this moment."""
+    return next((each.end for each in covered if each.start <= start < each.end), start)

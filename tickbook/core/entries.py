@@ -11,14 +11,17 @@ from typing import Any, Literal, NamedTuple
 
 from tickbook.core import events as e
 from tickbook.core.runs import RunState
-from tickbook.core.spans import Cuts
-from tickbook.core.values import Window
+from tickbook.core.spans import Cuts, difference
+from tickbook.core.values import ALL_TIME, Window
 
 EntryKind = Literal["tick", "gap", "paused"]
-EntryState = Literal[RunState, "SKIPPED", "MISSED", "UNCOVERED", "EXCLUDED"]
+EntryState = Literal[RunState, "WAITING", "SKIPPED", "MISSED", "UNCOVERED", "EXCLUDED", "STALE"]
 EntryStatus = Literal["covered", "hole", "pending", "paused"]
 Fields = Mapping[str, Any]
 
+ANY: Fields = {}
+
+_FIRST_STATUS = {"PENDING": "pending", "WAITING": "pending", "EXCLUDED": "paused"}
 _ID_TIME = "%Y%m%dT%H%M%SZ"
 
 
@@ -31,11 +34,13 @@ class Entry(NamedTuple):
     state: EntryState
     reason: str | None = None
     """An open attempt changes none of `status`, `state` and `reason` until it ends."""
+    origin: str | None = None
+    """The reason why it was first a hole."""
     attempts: tuple[str, ...] = ()
     run_id: str | None = None
     """Its open attempt."""
     tried_seq: int = 0
-    """The receipt that ended its last attempt, or 0 if nothing has been tried."""
+    """The receipt that ended its last attempt, or 0 if it has had none since it became a hole."""
     retry: int = 0
     """How many automatic retries in a row it has had."""
     retry_at: datetime | None = None
@@ -104,14 +109,28 @@ def changes_of(event: e.Event, seq: int) -> list[Change]:
             return _ended(event, seq)
         case e.AttemptWithdrawn():
             return [Delete(event.window)]
+        case e.Waiting():
+            return [_insert(_one(event.window), "tick", "WAITING", event.epoch, event.reason)]
         case e.Missed():
-            return [_unrun(event, Cuts.at(event.start, *event.ticks), "tick", "hole", "MISSED")]
+            cuts = Cuts.at(event.start, *event.ticks)
+            return [_insert(cuts, "tick", "MISSED", event.epoch, event.reason)]
         case e.Skipped():
-            return [_unrun(event, _one(event.window), "tick", "hole", "SKIPPED")]
+            return [_insert(_one(event.window), "tick", "SKIPPED", event.epoch, event.reason)]
         case e.Gap():
-            return [_unrun(event, _one(event.window), "gap", "hole", "UNCOVERED")]
+            return [_insert(_one(event.window), "gap", "UNCOVERED", event.epoch, event.reason)]
         case e.Excluded():
-            return [_unrun(event, _one(event.window), "paused", "paused", "EXCLUDED")]
+            cuts = Cuts.at(event.window.start, *event.ticks or [event.window.end])
+            return [_insert(cuts, "paused", "EXCLUDED", event.epoch, event.reason)]
+        case e.HistoryAdded():
+            return [_insert(event.cuts, "tick", "MISSED", event.epoch, "history")]
+        case e.PauseReclaimed():
+            return _reclaimed(event)
+        case e.Invalidated():
+            return _make_holes(event.window, "STALE", event.reason, {"status": "covered"})
+        case e.Archived():
+            return _make_holes(
+                ALL_TIME, "MISSED", "archived", {"status": "pending", "run_id": None}
+            )
         case _:
             return []
 
@@ -135,9 +154,9 @@ def _opened(event: e.AttemptOpened) -> list[Change]:
     run, window = event.run, event.run.entry_window
     if window is None:
         return []
-    if run.trigger == "scheduled":
-        tick = {"kind": "tick", "epoch": run.epoch, "status": "pending", "state": "PENDING"}
-        return [Insert(_one(window), tick | {"run_id": run.id, "attempts": (run.id,)})]
+    if run.adds_entry:
+        entry = _insert(_one(window), "tick", "PENDING", run.epoch, None)
+        return [Insert(entry.cuts, {**entry.values, "run_id": run.id, "attempts": (run.id,)})]
     return [Update(window, {"run_id": run.id}, new_attempts=(run.id,))]
 
 
@@ -145,28 +164,56 @@ def _ended(event: e.AttemptEnded, seq: int) -> list[Change]:
     run, outcome, window = event.run, event.outcome, event.run.entry_window
     if window is None:
         return []
-    values = {
-        "run_id": None,
-        "state": outcome.state,
-        "reason": outcome.reason,
-        "tried_seq": seq,
-        "retry": run.retry,
-        "retry_at": event.retry_at,
-    }
-    if event.leaves_hole is not None:
-        values["status"] = "hole" if event.leaves_hole else "covered"
-    changes: list[Change] = [Update(window, values)]
-    if event.mends:
-        mended = {"status": "covered", "retry_at": None}
-        changes.append(Update(event.mends, mended, where={"status": "hole"}))
-    return changes
+    ended = {"run_id": None, "tried_seq": seq, "retry": run.retry, "retry_at": event.retry_at}
+    if event.leaves_entry_alone:
+        # What somebody has cancelled must not be started again by the rule that started it.
+        given_up = outcome.cancelled_by_hand and run.cause != "request"
+        return [Update(window, ended if given_up else {"run_id": None})]
+    recalled = outcome.state == "CANCELLED" and not (
+        outcome.started_at or outcome.cancelled_by_hand
+    )
+    if event.stale or recalled:
+        ended["tried_seq"] = 0
+    if outcome.state != "SUCCEEDED":
+        return _make_holes(window, outcome.state, outcome.reason, {}, ended)
+    if event.stale:
+        return _make_holes(window, "STALE", event.stale, {}, ended)
+    if event.truncated:
+        return _make_holes(window, "SUCCEEDED", "truncated", {}, ended)
+    covered = {"status": "covered", "retry_at": None}
+    changes: list[Change] = [
+        Update(window, ended | covered | {"state": "SUCCEEDED", "reason": None})
+    ]
+    return [*changes, Update(event.mends, covered, {"status": "hole"})] if event.mends else changes
 
 
-def _unrun(
-    event: e.Unrun | e.Missed, cuts: Cuts, kind: EntryKind, status: EntryStatus, state: EntryState
+def _reclaimed(event: e.PauseReclaimed) -> list[Change]:
+    still_paused = difference([event.window], [event.cuts.window])
+    return [
+        Delete(event.window),
+        _insert(event.cuts, "tick", "MISSED", event.epoch, "paused"),
+        *(
+            _insert(_one(part), "paused", "EXCLUDED", event.epoch, "paused")
+            for part in still_paused
+        ),
+    ]
+
+
+def _make_holes(
+    window: Window, state: EntryState, reason: str | None, where: Fields, more: Fields = ANY
+) -> list[Change]:
+    """Only an entry that has never been a hole takes this reason as its origin."""
+    values = {"status": "hole", "state": state, "reason": reason, "tried_seq": 0, **more}
+    first = Update(window, values | {"origin": reason or state.lower()}, {**where, "origin": None})
+    return [first, Update(window, values, where)]
+
+
+def _insert(
+    cuts: Cuts, kind: EntryKind, state: EntryState, epoch: int, reason: str | None
 ) -> Insert:
-    values = {"kind": kind, "status": status, "state": state}
-    return Insert(cuts, values | {"epoch": event.epoch, "reason": event.reason})
+    status = _FIRST_STATUS.get(state, "hole")
+    values = {"kind": kind, "epoch": epoch, "status": status, "state": state, "reason": reason}
+    return Insert(cuts, values | {"origin": reason if status == "hole" else None})
 
 
 def _one(window: Window) -> Cuts:

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from tickbook.core.commands import Refusal, RestoreCause
 from tickbook.core.runs import Attempt, IncrementalBlock, Outcome
+from tickbook.core.spans import Cuts
 from tickbook.core.terms import Terms
-from tickbook.core.values import StrictValue, Window
+from tickbook.core.values import StrictValue, Window, sparse
 
 SCHEDULER = "scheduler"
 
@@ -27,6 +28,8 @@ class Settled(Stamped):
     terms: Terms
     anchor: datetime | None
     """An interval's first tick, which fixes its phase."""
+    window_start: datetime | None = sparse(None)
+    """Where the first window starts, if windows are whole and the journal is still empty."""
 
 
 class Created(Settled):
@@ -81,10 +84,44 @@ class Gap(Unrun):
 
 class Excluded(Unrun):
     type: Literal["excluded"] = "excluded"
+    ticks: list[datetime] = sparse([])
+    """If windows are whole, the ticks that cut it into entries."""
 
 
 class Skipped(Unrun):
     type: Literal["skipped"] = "skipped"
+
+
+class Waiting(Unrun):
+    """A tick whose run cannot start yet."""
+
+    type: Literal["waiting"] = "waiting"
+    backlog: bool = sparse(False)
+
+
+class HistoryAdded(Stamped):
+    """Extends the journal backwards, with holes."""
+
+    type: Literal["history_added"] = "history_added"
+    cuts: Cuts
+    epoch: int
+
+
+class PauseReclaimed(Stamped):
+    """Turns paused time into holes. What `cuts` leaves of the window stays paused."""
+
+    type: Literal["pause_reclaimed"] = "pause_reclaimed"
+    window: Window
+    cuts: Cuts
+    epoch: int
+
+
+class Invalidated(Stamped):
+    """The covered entries in the window are stale, and so is what its open attempts will make."""
+
+    type: Literal["invalidated"] = "invalidated"
+    window: Window
+    reason: str
 
 
 class Missed(Stamped):
@@ -119,14 +156,20 @@ class AttemptEnded(Stamped):
     mends: Window | None = None
     """The entries that lie wholly within it need no recovery any more."""
     retry_at: datetime | None = None
+    stale: str | None = sparse(None)
+    """Set if its window was invalidated after it was opened. It then covers nothing."""
 
     @property
-    def leaves_hole(self) -> bool | None:
-        """None for a rerun that was cancelled before it began, which changes nothing."""
-        untouched = self.outcome.state == "CANCELLED" and self.outcome.started_at is None
-        return (
-            None if untouched and self.run.trigger == "rerun" else self.outcome.state != "SUCCEEDED"
-        )
+    def leaves_entry_alone(self) -> bool:
+        """It was cancelled before it began, and its entry was in the journal without it."""
+        run, outcome = self.run, self.outcome
+        if outcome.state != "CANCELLED" or outcome.started_at:
+            return False
+        return run.trigger == "rerun" or (run.waited and not outcome.cancelled_by_hand)
+
+    @property
+    def truncated(self) -> bool:
+        return self.incremental is not None and self.incremental.held_reason == "truncated"
 
 
 class PositionSet(Stamped):
@@ -141,9 +184,10 @@ class BackfillStarted(Stamped):
     type: Literal["backfill_started"] = "backfill_started"
     id: str
     range: Window
-    history_end: datetime
-    """The part of the range before this precedes the journal, and gets manual runs."""
+    history_end: datetime | None = sparse(None)
+    """Only 0.1.3 wrote it. The part of the range before it got manual runs."""
     concurrency: int
+    batch: int = sparse(1)
     total: int
 
 
@@ -170,6 +214,10 @@ Event = Annotated[
     | Gap
     | Excluded
     | Skipped
+    | Waiting
+    | HistoryAdded
+    | PauseReclaimed
+    | Invalidated
     | Missed
     | AttemptOpened
     | AttemptWithdrawn

@@ -6,6 +6,8 @@ from typing import Any
 
 from tickbook.core import events as e
 from tickbook.core.state import Backfill, Position, State
+from tickbook.core.terms import Terms
+from tickbook.core.values import SECOND, Window
 
 Changes = dict[str, Any]
 
@@ -15,9 +17,8 @@ def evolve(state: State | None, event: e.Event) -> State:
         return state.model_copy(update=_changes(state, event) | {"seq": state.seq + 1})
     if not isinstance(event, e.Created):
         raise ValueError(f"a journal begins with `created`, not `{event.type}`")
-    return State(
-        seq=1, terms=event.terms, epoch=event.epoch, anchor=event.anchor, cursor=event.effective_at
-    )
+    cursor = event.window_start or event.effective_at
+    return State(seq=1, terms=event.terms, epoch=event.epoch, anchor=event.anchor, cursor=cursor)
 
 
 def fold(state: State | None, events: Iterable[e.Event]) -> State | None:
@@ -40,17 +41,31 @@ def _changes(state: State, event: e.Event) -> Changes:
             return _entered(state, event.start, event.ticks[-1], hole=True)
         case e.Excluded():
             return _entered(state, event.window.start, event.window.end, hole=False)
+        case e.Waiting():
+            entered = _entered(state, event.window.start, event.window.end, hole=False)
+            return entered | {"waiting": state.waiting + 1, "catching_up": event.backlog}
+        case e.HistoryAdded():
+            window = event.cuts.window
+            cursor = state.cursor if state.journal_start else window.end
+            return {"journal_start": window.start, "cursor": cursor}
+        case e.Invalidated():
+            return {
+                "stale": dict.fromkeys(state.attempts_in(event.window), event.reason) | state.stale
+            }
         case e.Edited():
             return _edited(state, event)
         case e.Paused():
-            return {"status": "PAUSED", "stopped_by": event.forced_by}
+            return {"status": "PAUSED", "stopped_by": event.forced_by} | _stopped(state, event)
         case e.AutoDisabled():
-            return {"status": "AUTO_DISABLED", "stopped_by": "auto_disabled"}
+            return {"status": "AUTO_DISABLED", "stopped_by": "auto_disabled"} | _stopped(
+                state, event
+            )
         case e.Resumed():
-            afresh = {"status": "ACTIVE", "stopped_by": None, "failed_starts": 0, "failures": 0}
-            return afresh | _restarted(state, event.effective_at)
+            afresh = {"status": "ACTIVE", "stopped_by": None, "stopped_at": None}
+            healthy = {"failed_starts": 0, "failures": 0, "waited_out": False}
+            return afresh | healthy | _restarted(state, state.terms, event.effective_at)
         case e.Archived():
-            return {"status": "ARCHIVED", "stopped_by": None}
+            return {"status": "ARCHIVED", "stopped_by": None, "waiting": 0}
         case e.PositionSet():
             generation = state.position.generation + 1 if state.position else 1
             watermark = event.watermark_after
@@ -60,11 +75,11 @@ def _changes(state: State, event: e.Event) -> Changes:
                 )
             }
         case e.BackfillStarted():
-            plan = event.model_dump(include={"id", "range", "history_end", "concurrency", "total"})
-            return {"backfill": Backfill(**plan, seq=state.seq + 1, cursor=event.range.start)}
+            plan = {name: value for name, value in event if name in Backfill.model_fields}
+            return {"backfill": Backfill(**plan, seq=state.seq + 1)}
         case e.BackfillEnded():
             return _backfill(state, state="CANCELLED" if event.cancelled else "DONE")
-        case e.Created() | e.Restored() | e.CommandRefused():
+        case e.Created() | e.PauseReclaimed() | e.Restored() | e.CommandRefused():
             return {}
 
 
@@ -74,27 +89,41 @@ def _entered(state: State, start: datetime, end: datetime, *, hole: bool) -> Cha
 
 
 def _edited(state: State, event: e.Edited) -> Changes:
-    terms = {"terms": event.terms, "epoch": event.epoch, "anchor": event.anchor}
+    changes: Changes = {"terms": event.terms, "epoch": event.epoch, "anchor": event.anchor}
     if event.epoch != state.epoch:
-        return terms | _restarted(state, event.effective_at)
-    same_catch_up = event.terms.policy.catch_up == state.terms.policy.catch_up
-    return terms | {"catching_up": event.backlog or (state.catching_up and same_catch_up)}
+        changes |= _restarted(state, event.terms, event.effective_at)
+    else:
+        same_catch_up = event.terms.policy.catch_up == state.terms.policy.catch_up
+        changes["catching_up"] = event.backlog or (state.catching_up and same_catch_up)
+    if event.terms.timing != state.terms.timing:
+        changes["timing_since"] = event.effective_at
+    return changes | ({"cursor": event.window_start} if event.window_start else {})
 
 
-def _restarted(state: State, effective_at: datetime) -> Changes:
+def _restarted(state: State, terms: Terms, effective_at: datetime) -> Changes:
     # Once the journal has begun, only an entry moves the cursor.
-    cursor = state.cursor if state.journal_start else effective_at
+    cursor = state.cursor if state.journal_start or terms.whole else effective_at
     return {"cursor": cursor, "catching_up": False, "failed_ahead": None}
 
 
+def _stopped(state: State, event: e.Paused | e.AutoDisabled) -> Changes:
+    # A pause that cuts a window leaves a gap just before it, which belongs to the pause.
+    cuts_a_window = isinstance(event, e.Paused) and not (event.forced_by or state.terms.whole)
+    start = state.cursor - SECOND if cuts_a_window and state.journal_start else state.cursor
+    return {"stopped_at": state.stopped_at or start}
+
+
 def _opened(state: State, event: e.AttemptOpened) -> Changes:
-    run = event.run
+    run, backfill = event.run, state.backfill
     changes: Changes = {"active": state.active | {run.id: run}}
-    if run.window and run.trigger == "scheduled":
+    if run.window and run.adds_entry:
         changes |= _entered(state, run.window.start, run.window.end, hole=False)
         changes["catching_up"] = run.backlog
-    if run.window and run.cause == "backfill" and state.backfill:
-        changes |= _backfill(state, cursor=run.window.end, started=state.backfill.started + 1)
+    if run.window and run.cause == "backfill" and backfill:
+        # 0.1.3 ran history as manual runs. A backfill that it began must not repeat those.
+        start = backfill.range.start if run.entry_window else run.window.end
+        left = Window(start=start, end=backfill.range.end)
+        changes |= _backfill(state, range=left, started=backfill.started + 1)
     return changes
 
 
@@ -112,6 +141,8 @@ def _ended(state: State, event: e.AttemptEnded) -> Changes:
     changes = _without(state, run.id) | {"spent_micros": state.spent_micros + outcome.cost_micros}
     if run.blocks_ticks and outcome.started_at:
         changes["busy_until"] = max(outcome.ended_at, state.busy_until or outcome.ended_at)
+    if run.waited and not event.leaves_entry_alone:
+        changes["waiting"] = max(0, state.waiting - 1)
     block = event.incremental
     if block and block.held_reason is None and state.position:
         moved = {"watermark": block.watermark_after}
@@ -127,6 +158,8 @@ def _health(state: State, event: e.AttemptEnded) -> Changes:
     changes: Changes = {}
     if run.trigger == "scheduled" and (outcome.failed_start or outcome.started_at):
         changes["failed_starts"] = state.failed_starts + 1 if outcome.failed_start else 0
+    if run.trigger == "scheduled" and (outcome.failed or outcome.started_at):
+        changes["waited_out"] = outcome.waited_out
     if not run.speaks_of_health or run.window is None:
         return changes
     if outcome.state == "SUCCEEDED":
@@ -135,12 +168,16 @@ def _health(state: State, event: e.AttemptEnded) -> Changes:
             changes["last_hole"] = None
     elif outcome.failed and event.retry_at is None:
         stalled = event.incremental is not None and event.incremental.held_reason == "stalled"
-        changes |= {"failures": state.failures + 1, "trouble": "stalled" if stalled else "failing"}
+        changes["trouble"] = "stalled" if stalled else "failing"
+        changes["failures"] = state.failures + (not outcome.waited_out)
     return changes
 
 
 def _without(state: State, run_id: str) -> Changes:
-    return {"active": {key: run for key, run in state.active.items() if key != run_id}}
+    return {
+        "active": {key: run for key, run in state.active.items() if key != run_id},
+        "stale": {key: reason for key, reason in state.stale.items() if key != run_id},
+    }
 
 
 def _backfill(current: State, /, **changes: object) -> Changes:

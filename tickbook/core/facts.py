@@ -7,6 +7,7 @@ from tickbook.core.commands import Answer, Command
 from tickbook.core.entries import Entry
 from tickbook.core.events import Event
 from tickbook.core.runs import Attempt, Claim, Report
+from tickbook.core.spans import Cuts
 from tickbook.core.state import State
 from tickbook.core.timing.ticks import ticks_after
 from tickbook.core.values import SECOND, Value, Window
@@ -20,16 +21,41 @@ class Target(Value):
 
     window: Window
     attempts: int = 0
-    in_journal: bool = True
     retry: int = 0
     retry_at: datetime | None = None
+    waiting: bool = False
 
     @classmethod
-    def of(cls, entry: Entry) -> "Target":
-        attempts = len(entry.attempts)
+    def of(cls, *entries: Entry) -> "Target":
+        """Of one entry, or of a batch of adjacent ones."""
+        first = entries[0]
         return cls(
-            window=entry.window, attempts=attempts, retry=entry.retry, retry_at=entry.retry_at
+            window=Window(start=first.start, end=entries[-1].end),
+            attempts=max(len(entry.attempts) for entry in entries),
+            retry=first.retry,
+            retry_at=first.retry_at,
+            waiting=first.state == "WAITING" and first.run_id is None,
         )
+
+
+class Reclaim(Value):
+    window: Window
+    cuts: Cuts
+
+
+class Preparation(Value):
+    """What the next command needs to know of the calendar and the journal."""
+
+    command_id: str
+    window_start: datetime | None = None
+    """The start of the window that is in progress under the command's terms."""
+    history: Cuts | None = None
+    """The next windows to put before the journal's start."""
+    pause: Reclaim | None = None
+    """The next paused time to turn into holes."""
+    entries: Window | None = None
+    """The bounds of the entries that a backfill's range touches."""
+    runs: int = 0
 
 
 class Facts(Value):
@@ -44,6 +70,8 @@ class Facts(Value):
     ticks: list[datetime] = []
     reruns: dict[str, Target] = {}
     """By command id, the entry that each rerun names, if it is one that can be rerun."""
+    preparation: Preparation | None = None
+    waiting: list[Target] = []
     retries: list[Target] = []
     holes: list[Target] = []
     backfill: list[Target] = []
@@ -70,12 +98,13 @@ class Decision(Value):
 def ticks_to_weigh(state: State, now: datetime, *, commanded: bool) -> list[datetime]:
     """The ticks after the cursor that have come, up to one event's worth, and two more."""
     timing, policy = state.terms.timing, state.terms.policy
-    if timing is None or state.status != "ACTIVE":
+    if timing is None or not state.has_ticks:
         return []
-    one_at_a_time = (policy.catch_up == "all" or state.catching_up) and not commanded
+    serving = state.status == "ACTIVE" and not commanded
+    one_at_a_time = serving and (policy.catch_up == "all" or state.catching_up)
     most = 1 if one_at_a_time else MISSED_PER_EVENT
-    horizon = now + SECOND - (timedelta() if commanded else policy.delay)
-    ticks = ticks_after(timing, state.anchor, state.cursor)
+    horizon = now + SECOND - (policy.delay if serving else timedelta())
+    ticks = ticks_after(timing, state.anchor, max(state.cursor, state.timing_since))
     come: list[datetime] = []
     for tick in ticks:
         if tick > horizon or len(come) == most:
@@ -87,7 +116,7 @@ def ticks_to_weigh(state: State, now: datetime, *, commanded: bool) -> list[date
 def next_tick(state: State, after: datetime) -> datetime | None:
     if state.terms.timing is None or state.status != "ACTIVE":
         return None
-    return next(ticks_after(state.terms.timing, state.anchor, after), None)
+    return next(ticks_after(state.terms.timing, state.anchor, max(after, state.timing_since)), None)
 
 
 def next_due(state: State) -> datetime | None:

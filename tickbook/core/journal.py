@@ -6,11 +6,10 @@ from datetime import datetime, timedelta
 from heapq import merge
 from typing import NamedTuple, get_args
 
-from tickbook.core.entries import Change, Delete, Entry, EntryStatus, Fields, Insert, Update
+from tickbook.core.entries import ANY, Change, Delete, Entry, EntryStatus, Fields, Insert, Update
 from tickbook.core.spans import union
 from tickbook.core.values import ALL_TIME, Window
 
-ANY: Fields = {}
 _OF_ONE_ENTRY: Fields = {"attempts": (), "tried_seq": 0, "retry": 0, "retry_at": None}
 
 

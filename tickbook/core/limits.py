@@ -10,6 +10,9 @@ ARGS_BYTES = 128 * KIB
 SCRIPT_BYTES = 512 * MIB
 OUTPUT_BYTES = 256 * MIB
 OUTPUT_DEPTH = 128
+WINDOWS_AT_ONCE = 1_000_000
+"""How many windows one command may add to a journal or make stale."""
+BATCH_WINDOWS = 10_000
 REMEMBERED_IDS = 5_000_000
 LOG_END_BYTES = 8 * MIB
 """How much of a log is kept at each of its two ends."""

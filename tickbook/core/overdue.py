@@ -58,4 +58,6 @@ def obstacle(state: State) -> Why | None:
         return None if state.stopped_by in (None, "paused_after_failures") else "held"
     if state.status == "ACTIVE" and state.failed_starts:
         return "failed_start"
+    if state.status == "ACTIVE" and state.waited_out:
+        return "not_launched"
     return "backlog" if state.status == "ACTIVE" and state.catching_up else None

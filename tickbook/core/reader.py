@@ -25,3 +25,6 @@ class Reader(Protocol):
         self, schedule_id: str, statuses: Sequence[EntryStatus], within: Window, limit: int | None
     ) -> list[Window]:
         """The unbroken runs of entries that have one of the statuses, cut to `within`."""
+
+    async def counts(self, schedule_id: str, within: Sequence[Window], limit: int) -> list[int]:
+        """How many entries end in each of the windows, up to `limit`."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from tickbook.core.cost import Allowance
 from tickbook.core.terms import Job
-from tickbook.core.values import StrictValue, Value, Window
+from tickbook.core.values import StrictValue, Value, Window, sparse
 
 Trigger = Literal["scheduled", "rerun", "manual"]
 Cause = Literal["tick", "request", "retry", "auto_recover", "backfill"]
@@ -14,6 +14,7 @@ RunState = Literal["PENDING", "RUNNING", EndState]
 Stage = Literal["offered", "held", "launched", "closed"]
 
 A_FREE_SLOT = "a free slot"
+CANCELLED_BY = "cancelled by "
 
 
 class Attempt(StrictValue):
@@ -31,6 +32,8 @@ class Attempt(StrictValue):
     """Opened before its tick, and so liable to be withdrawn."""
     backlog: bool = False
     """Part of the queue that `catch_up: all` works through."""
+    waited: bool = sparse(False)
+    """A scheduled run whose entry was WAITING, and so is in the journal already."""
     job: Job
 
     @property
@@ -49,7 +52,22 @@ class Attempt(StrictValue):
 
     @property
     def blocks_ticks(self) -> bool:
-        return self.trigger == "scheduled" or self.writes_position
+        """A tick that meets it is skipped, unless runs may overlap."""
+        return self.trigger == "scheduled" or (self.writes_position and not self.recovers)
+
+    @property
+    def recovers(self) -> bool:
+        """The schedule started it to mend a hole. A tick that meets it waits."""
+        return self.cause in ("retry", "auto_recover")
+
+    @property
+    def automatic(self) -> bool:
+        """Nobody asked for it."""
+        return self.cause == "tick" or self.recovers
+
+    @property
+    def adds_entry(self) -> bool:
+        return self.trigger == "scheduled" and not self.waited
 
 
 class Outcome(Value):
@@ -69,6 +87,15 @@ class Outcome(Value):
     def failed(self) -> bool:
         """A cancelled run did not succeed, but somebody chose that."""
         return self.state not in ("SUCCEEDED", "CANCELLED")
+
+    @property
+    def cancelled_by_hand(self) -> bool:
+        return self.state == "CANCELLED" and (self.reason or "").startswith(CANCELLED_BY)
+
+    @property
+    def waited_out(self) -> bool:
+        """It got no worker or slot in time, which says nothing against the schedule."""
+        return self.state == "FAILED" and not (self.started_at or self.failed_start)
 
 
 class Start(Value):
@@ -152,8 +179,8 @@ class Claim(Value):
         return self.stage in ("offered", "held")
 
 
-def never_started(state: EndState, reason: str, now: datetime) -> Report:
-    failed_start = state == "FAILED"
+def never_started(state: EndState, reason: str, now: datetime, *, waited: bool = False) -> Report:
+    failed_start = state == "FAILED" and not waited
     return Report(
         outcome=Outcome(state=state, reason=reason, failed_start=failed_start, ended_at=now)
     )

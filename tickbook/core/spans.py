@@ -19,6 +19,11 @@ class Cuts(Value):
         seconds = ((end - start) // SECOND for start, end in pairwise(bounds))
         return cls(start=bounds[0], lengths=[(n, len(list(same))) for n, same in groupby(seconds)])
 
+    @property
+    def window(self) -> Window:
+        seconds = sum(length * count for length, count in self.lengths)
+        return Window(start=self.start, end=self.start + seconds * SECOND)
+
     def stretches(self) -> Iterator[tuple[datetime, datetime, timedelta]]:
         """The start and end of each stretch of equal windows, and their length."""
         start = self.start

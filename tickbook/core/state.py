@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
-from tickbook.core.runs import Attempt
+from tickbook.core.runs import Attempt, Cause
 from tickbook.core.terms import Terms
-from tickbook.core.values import StrictValue, Window
+from tickbook.core.values import UNIX_EPOCH, StrictValue, Window
 
 Status = Literal["ACTIVE", "PAUSED", "AUTO_DISABLED", "ARCHIVED"]
 
@@ -25,9 +25,8 @@ class Backfill(StrictValue):
     """The receipt that started it. It tries each hole that has had no attempt since."""
     state: Literal["RUNNING", "DONE", "CANCELLED"] = "RUNNING"
     range: Window
-    history_end: datetime
     concurrency: int
-    cursor: datetime
+    batch: int
     total: int
     started: int = 0
     succeeded: int = 0
@@ -50,7 +49,15 @@ class State(StrictValue):
     stopped_by: str | None = None
     """Why the schedule stands still, if nobody chose that."""
 
+    stopped_at: datetime | None = None
+    """Where the time starts that the present pause has left unprocessed."""
+    timing_since: datetime = UNIX_EPOCH
+    """The timing has no ticks up to here. A whole window may have begun under the one before."""
     active: dict[str, Attempt] = {}
+    stale: dict[str, str] = {}
+    """The open attempts that an invalidation has overtaken, each with its reason."""
+    waiting: int = 0
+    """How many entries wait for their first run, or are in it after waiting."""
     busy_until: datetime | None = None
     """When the last run that blocks ticks ended."""
     catching_up: bool = False
@@ -58,6 +65,8 @@ class State(StrictValue):
     """A tick whose early start failed. It is tried again when it comes, and no sooner."""
 
     failed_starts: int = 0
+    waited_out: bool = False
+    """Whether the last tick's run got no worker or slot in time."""
     failures: int = 0
     """Ticks in a row that failed, retries and all."""
     trouble: Literal["failing", "stalled"] | None = None
@@ -81,7 +90,25 @@ class State(StrictValue):
     def open_pause(self) -> datetime | None:
         """The start of the journal's open-ended `paused` entry, if it has one."""
         chosen = self.status == "PAUSED" and self.stopped_by is None
-        return self.cursor if chosen and self.journal_start else None
+        return self.cursor if chosen and self.journal_start and not self.terms.whole else None
+
+    @property
+    def has_ticks(self) -> bool:
+        """With whole windows, a tick gets its entry even while the schedule is stopped."""
+        return self.status == "ACTIVE" or (self.terms.whole and self.status != "ARCHIVED")
+
+    @property
+    def attempted(self) -> list[Window]:
+        """The windows of the entries that have an open attempt."""
+        return [run.entry_window for run in self.active.values() if run.entry_window]
+
+    def count_active(self, cause: Cause) -> int:
+        return sum(run.cause == cause for run in self.active.values())
+
+    def attempts_in(self, window: Window) -> list[str]:
+        """The open attempts at entries that overlap the window."""
+        runs = self.active.values()
+        return [run.id for run in runs if run.entry_window and run.entry_window.overlaps(window)]
 
     @property
     def finished(self) -> bool:

@@ -20,8 +20,12 @@ def _in_words(event: e.Event) -> str:
             return f"opened {run.trigger} run {run.window or run.id}"
         case e.AttemptEnded(run=run):
             return f"{event.outcome.state} {run.window or run.id}"
-        case e.AttemptWithdrawn() | e.Gap() | e.Excluded() | e.Skipped():
+        case e.AttemptWithdrawn() | e.Gap() | e.Excluded() | e.Skipped() | e.Waiting():
             return f"{event.type} {event.window}"
+        case e.HistoryAdded() | e.PauseReclaimed():
+            return f"{event.type} {event.cuts.window}"
+        case e.Invalidated():
+            return f"stale {event.window}"
         case e.Missed():
             return f"missed {len(event.ticks)} tick(s)"
         case e.Edited():

@@ -4,9 +4,10 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tickbook.core.timing.ticks import Timing
-from tickbook.core.values import StrictValue
+from tickbook.core.values import StrictValue, sparse
 
 CatchUp = Literal["latest", "all", "none"]
+Windows = Literal["cut", "whole"]
 
 
 class Job(StrictValue):
@@ -25,7 +26,7 @@ class Job(StrictValue):
 
 
 class Policy(StrictValue):
-    """When runs start. A change to it starts no epoch."""
+    """When runs start, and over which windows. A change to it starts no epoch."""
 
     skip_if_running: bool = True
     catch_up: CatchUp = "latest"
@@ -34,6 +35,8 @@ class Policy(StrictValue):
     retry_backoff_seconds: int = 30
     auto_recover: bool = False
     pause_after_failures: int | None = None
+    windows: Windows = sparse("cut")
+    cover_from: datetime | None = sparse(None)
 
     @property
     def delay(self) -> timedelta:
@@ -48,6 +51,16 @@ class Terms(StrictValue):
     policy: Policy = Policy()
     notify_sha256: str | None = None
     """Gives a change of addresses a receipt without putting them in one."""
+
+    @property
+    def whole(self) -> bool:
+        """Whether every window runs from one tick to the next, whatever happens in between."""
+        return self.policy.windows == "whole"
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether the runs that the schedule starts by itself must not overlap."""
+        return self.policy.skip_if_running or self.job.incremental
 
     def start_an_epoch_after(self, before: "Terms") -> bool:
         return (self.timing, self.job) != (before.timing, before.job)

@@ -1,8 +1,9 @@
 """The small values that every rule is written in."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 SECOND = timedelta(seconds=1)
 UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -18,6 +19,11 @@ class StrictValue(Value):
     """Refuses unknown fields, so that no process acts on half of what a later version stored."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+def sparse(default: Any) -> Any:
+    """A field that is left out of the JSON while it has its default, to keep receipts short."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Window(Value):

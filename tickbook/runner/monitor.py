@@ -1,7 +1,7 @@
 """Follows a launched run to its report. A later worker can take this over at any point."""
 
 from tickbook.core.position import cutoff
-from tickbook.core.runs import EndState, Harvest, Report, Start, never_started
+from tickbook.core.runs import CANCELLED_BY, EndState, Harvest, Report, Start, never_started
 from tickbook.core.values import Value
 from tickbook.runner.executor import Result, Step, Workload
 from tickbook.runner.failure import as_reason
@@ -13,7 +13,6 @@ from tickbook.runner.results import OutputRequest, OutputSummary, handler_compla
 from tickbook.store import run_files
 from tickbook.store.database import persistently
 
-CANCELLED = "cancelled by "
 SHUT_DOWN = "shut_down: Tickbook was stopped"
 WRITTEN_OFF = "written_off: the run had been declared interrupted"
 
@@ -112,7 +111,7 @@ class RunMonitor:
             case "keeper_lost":
                 return "INTERRUPTED", f"keeper_lost: {result.detail}"
             case why:
-                return "CANCELLED" if why.startswith(CANCELLED) else "INTERRUPTED", why
+                return "CANCELLED" if why.startswith(CANCELLED_BY) else "INTERRUPTED", why
 
     def _handler_complaint(self, result: Result) -> str | None:
         if self.notes.is_command and result.exit_code == UNREADABLE_OUTPUT:

@@ -9,13 +9,13 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from tickbook.core.facts import Closing
-from tickbook.core.runs import Attempt, never_started
+from tickbook.core.runs import CANCELLED_BY, Attempt, never_started
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.execution import Execution
 from tickbook.runner.executor import Executor
 from tickbook.runner.failure import reason_for
 from tickbook.runner.identity import runner_id_of
-from tickbook.runner.monitor import CANCELLED, SHUT_DOWN, WRITTEN_OFF
+from tickbook.runner.monitor import SHUT_DOWN, WRITTEN_OFF
 from tickbook.runner.parts import RunnerParts
 from tickbook.service import Service
 from tickbook.store import claims, runners
@@ -95,7 +95,7 @@ class Runner:
         if self._executions:
             for run_id, actor in (await claims.cancellations(self._pool, self._id)).items():
                 if execution := self._executions.get(run_id):
-                    execution.stop(CANCELLED + actor)
+                    execution.stop(CANCELLED_BY + actor)
 
     async def stop_disowned(self) -> None:
         """Stop the runs that were withdrawn or written off. None of them could still launch."""

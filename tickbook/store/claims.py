@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tickbook.core.facts import Closing
 from tickbook.core.rules.outcomes import start_deadline
 from tickbook.core.rules.turn import GRACE
-from tickbook.core.runs import Attempt, Report, Start, never_started
+from tickbook.core.runs import CANCELLED_BY, Attempt, Report, Start, never_started
 from tickbook.core.state import State
 from tickbook.store.database import Connection, Sql, now
 
@@ -133,7 +133,7 @@ async def close_unlaunched(sql: Sql, closings: Sequence[Closing]) -> None:
 
 async def cancel(connection: Connection, run_id: str, actor: str) -> None:
     """Close a run that waits, or ask the runner to stop one that does not."""
-    report = never_started("CANCELLED", f"cancelled by {actor}", await now(connection))
+    report = never_started("CANCELLED", CANCELLED_BY + actor, await now(connection))
     await close_unlaunched(connection, [Closing(run_id=run_id, only_if_ahead=False, report=report)])
     await connection.execute(
         "UPDATE claims SET cancelled_by = coalesce(cancelled_by, $2) WHERE run_id = $1",

@@ -47,7 +47,7 @@ class Query:
 
 
 class StoredJournals:
-    """The `Reader` of the database. No answer costs more for a longer journal."""
+    """The `Reader` of the database. Only `counts` costs more for a longer journal."""
 
     def __init__(self, sql: Sql) -> None:
         self.sql = sql
@@ -103,6 +103,15 @@ class StoredJournals:
             *(schedule_id, within.start, within.end, limit),
         )
         return [Window(start=start, end=end) for start, end in rows]
+
+    async def counts(self, schedule_id: str, within: Sequence[Window], limit: int) -> list[int]:
+        rows = await self.sql.fetch(
+            """SELECT (SELECT count(*) FROM (SELECT FROM entries WHERE schedule_id = $1
+                            AND window_end > first AND window_end <= last LIMIT $4) AS counted)
+                FROM unnest($2::timestamptz[], $3::timestamptz[]) AS span (first, last)""",
+            *(schedule_id, [w.start for w in within], [w.end for w in within], limit),
+        )
+        return [row[0] for row in rows]
 
 
 def end_at(moment: str) -> str:

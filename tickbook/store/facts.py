@@ -32,5 +32,4 @@ async def read(sql: Sql, schedule_id: str, schedule_count: int) -> Facts:
         commands=await commands.unanswered(sql, schedule_id) if row["commanded"] else [],
         claims=_CLAIMS.validate_json(row["claims"] or "{}"),
     )
-    state = state_of(row)
-    return await gather(StoredJournals(sql), schedule_id, state, facts) if state else facts
+    return await gather(StoredJournals(sql), schedule_id, state_of(row), facts)

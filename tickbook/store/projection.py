@@ -20,7 +20,7 @@ async def project(
             case Update():
                 statement = _update(query, change)
             case Delete():
-                statement = f"DELETE FROM entries WHERE {query.inside(change.window)} RETURNING 0"
+                statement = f"DELETE FROM entries WHERE {query.inside(change.window)}"
         holes += await connection.fetchval(statement, *query.values) or 0
     return holes
 

@@ -3,6 +3,7 @@
 An entry shows the state of its open attempt. One that was opened ahead of its tick is hidden.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,7 +17,6 @@ _OF = f"""
     FROM entries LEFT JOIN claims USING (run_id)
     WHERE entries.schedule_id = {{}} AND claims.ahead IS NOT TRUE"""
 _SELECT = _OF.format("$1")
-_WORST_FIRST = ("hole", "pending", "paused", "covered")
 
 
 class Slice(NamedTuple):
@@ -61,30 +61,39 @@ async def overlapping(sql: Sql, schedule_id: str, span: Window, limit: int) -> l
     return [_shown(row) for row in rows if row["window_start"] < span.end]
 
 
-async def sampled(sql: Sql, schedule_id: str, bounds: list[datetime]) -> list[Slice]:
+async def sampled(
+    sql: Sql, schedule_id: str, bounds: list[datetime], doubtful: Sequence[Window]
+) -> list[Slice]:
     """Each slice between the bounds, with the first of its entries that has the worst status.
 
-    A slice takes a few index probes, so a year of entries costs no more than an hour of them.
+    A slice takes a few index probes, so a year of entries costs no more than an hour of them. A
+    covered entry in one of the `doubtful` windows is preferred, since it is not shown as covered.
     """
+    doubt = """greatest(first, (SELECT min(since) FROM unnest($4::timestamptz[], $5::timestamptz[])
+               AS doubtful (since, until) WHERE since < last AND until > first))"""
     probes = (
-        f"""(SELECT * FROM ({_SELECT} AND status = '{status}' AND window_end > first
+        f"""(SELECT * FROM ({_SELECT} AND status = '{status}' AND window_end > {after}
                             ORDER BY window_end LIMIT 1) AS next WHERE window_start < last)"""
-        for status in _WORST_FIRST
+        for status, after in [
+            *((status, "first") for status in ("hole", "pending", "paused")),
+            *(("covered", after) for after in (doubt, "first")),
+        ]
     )
     rows = await sql.fetch(
         f"""SELECT entry.*, first, last
             FROM unnest($2::timestamptz[], $3::timestamptz[]) AS slice (first, last),
             LATERAL ({" UNION ALL ".join(probes)} LIMIT 1) AS entry ORDER BY first""",
         *(schedule_id, bounds[:-1], bounds[1:]),
+        *([each.start for each in doubtful], [each.end for each in doubtful]),
     )
     return [Slice(row["first"], row["last"], _shown(row)) for row in rows]
 
 
-async def holes_in(sql: Sql, schedule_id: str, span: Window, *, idle: bool = False) -> int:
-    """How many holes touch the span. With `idle`, only those that have no open attempt."""
+async def holes_in(sql: Sql, schedule_id: str, span: Window) -> int:
+    """How many holes touch the span."""
     count: int = await sql.fetchval(
         f"""SELECT count(*) FROM entries
-            WHERE schedule_id = $1 AND status = 'hole' {"AND run_id IS NULL" if idle else ""}
+            WHERE schedule_id = $1 AND status = 'hole'
                 AND window_end > $2 AND window_end <= {end_at("$3")}""",
         *(schedule_id, span.start, span.end),
     )

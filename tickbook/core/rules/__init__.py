@@ -1,7 +1,7 @@
 """The decisions of a schedule: `decide` turns a state and the facts into events and effects."""
 
 from tickbook.core.facts import COMMANDS_PER_TURN, Decision, Facts
-from tickbook.core.rules import commands, outcomes, recovery, ticks
+from tickbook.core.rules import commands, lifecycle, outcomes, recovery, ticks
 from tickbook.core.rules.turn import Turn
 from tickbook.core.state import State
 
@@ -12,7 +12,7 @@ def decide(schedule_id: str, state: State | None, facts: Facts) -> Decision:
     Commands come before ticks, so that after an outage nothing runs on superseded settings.
     """
     if state is None:
-        return commands.create(facts)
+        return lifecycle.create(facts)
     turn = Turn(schedule_id, state, facts)
     outcomes.end_runs(turn)
     for command in facts.commands:
@@ -20,7 +20,7 @@ def decide(schedule_id: str, state: State | None, facts: Facts) -> Decision:
             commands.apply(turn, command)
     if len(facts.commands) == COMMANDS_PER_TURN:
         turn.look_again = True
-    for rule in (outcomes.recall_unwanted, ticks.take_ticks, recovery.recover):
+    for rule in (outcomes.recall_unwanted, ticks.take_due, recovery.recover, ticks.prepare_next):
         if not turn.look_again:
             rule(turn)
     return turn.decision()

@@ -28,7 +28,7 @@ def end_runs(turn: Turn) -> None:
         elif claim.ahead and turn.now > run.not_before + GRACE:
             turn.close(run, "CANCELLED", "no runner took it at its tick")
         elif claim.waiting and turn.now >= start_deadline(run):
-            turn.close(run, "FAILED", _why_never_started(run, claim))
+            _give_up(turn, run, claim)
 
 
 def start_deadline(run: Attempt) -> datetime:
@@ -48,17 +48,19 @@ def recall_unwanted(turn: Turn) -> None:
 def recall_automatic(turn: Turn, reason: str) -> None:
     """Take back each waiting run that nobody asked for by hand."""
     for run in turn.waiting_runs():
-        if run.cause in ("tick", "retry", "auto_recover"):
+        if run.automatic:
             turn.close(run, "CANCELLED", reason)
 
 
-def _why_never_started(run: Attempt, claim: Claim) -> str:
-    waited = f"waited out its timeout of {run.job.timeout_seconds} s for"
-    if claim.stage == "held":
-        awaited = claim.waiting_for or "its worker"
+def _give_up(turn: Turn, run: Attempt, claim: Claim) -> None:
+    """A run that only lacked a worker or a slot is no failed start, so it disables nothing."""
+    awaited = claim.waiting_for or "its worker"
+    if claim.stage != "held":
+        code, awaited = "no_worker", f"a worker in region {run.job.region}"
+    else:
         code = "no_slot" if awaited.startswith(A_FREE_SLOT) else "not_started"
-        return f"{code}: it {waited} {awaited}"
-    return f"no_worker: it {waited} a worker in region {run.job.region}"
+    reason = f"{code}: it waited out its timeout of {run.job.timeout_seconds} s for {awaited}"
+    turn.close(run, "FAILED", reason, waited=code != "not_started" or not claim.waiting_for)
 
 
 def _withdraw(turn: Turn, run: Attempt, outcome: Outcome) -> None:
@@ -78,8 +80,8 @@ def _withdraw(turn: Turn, run: Attempt, outcome: Outcome) -> None:
 def _end(turn: Turn, run: Attempt, report: Report) -> None:
     position, outcome = turn.state.position, report.outcome
     block = _account(run, report, position) if position and run.job.incremental else None
-    mends = None
-    if position and block and block.held_reason is None and outcome.started_at:
+    mends, stale = None, turn.state.stale.get(run.id)
+    if position and block and block.held_reason is None and outcome.started_at and not stale:
         mends = Window(start=position.set_at, end=outcome.started_at)
     turn.record(
         e.AttemptEnded(
@@ -88,6 +90,7 @@ def _end(turn: Turn, run: Attempt, report: Report) -> None:
             outcome=outcome,
             incremental=block,
             mends=mends,
+            stale=stale,
             retry_at=_retry_at(turn, run, outcome),
         )
     )
@@ -103,7 +106,7 @@ def _account(run: Attempt, report: Report, position: Position) -> IncrementalBlo
     if harvest is None or outcome.state != "SUCCEEDED" or outcome.started_at is None:
         held = held if held and held != "truncated" else "run_failed"
     elif not run.writes_position or harvest.generation != position.generation:
-        held = "position_set" if run.writes_position else "manual_run"
+        held = (held or "position_set") if run.writes_position else "manual_run"
         before = after = harvest.watermark
     else:
         remembered_for = harvest.seen_window_seconds

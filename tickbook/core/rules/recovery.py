@@ -1,12 +1,13 @@
-"""Attempts that the schedule makes by itself: retries, recovery of holes and backfills."""
+"""Attempts at entries that the journal already has: waiting ticks, retries, holes and backfills."""
 
 from tickbook.core import events as e
 from tickbook.core.facts import Target
 from tickbook.core.rules.turn import Turn
-from tickbook.core.runs import Cause, Trigger
+from tickbook.core.runs import Attempt, Cause
 from tickbook.core.state import Backfill, State
 
 RETRIES_AT_ONCE = 4
+WAITING_PER_TURN = 32
 
 
 def recovers_itself(state: State) -> bool:
@@ -15,53 +16,61 @@ def recovers_itself(state: State) -> bool:
 
 
 def recover(turn: Turn) -> None:
-    backfill = turn.state.running_backfill
-    if not (backfill or recovers_itself(turn.state)):
+    state, facts = turn.state, turn.facts
+    if not (state.running_backfill or state.waiting or recovers_itself(state)):
         return
     if turn.events:
         turn.look_again = True  # Those events may have made or mended holes.
         return
-    if recovers_itself(turn.state):
-        for target in turn.facts.retries:
-            if target.retry_at and target.retry_at > turn.now:
-                turn.wake(target.retry_at)
-            else:
-                _attempt(turn, target, "retry", RETRIES_AT_ONCE)
-        for target in turn.facts.holes:
-            _attempt(turn, target, "auto_recover", 1)
-    if backfill and turn.events:
-        turn.look_again = True  # Its targets may be the ones that were just taken.
-    elif backfill:
-        _continue_backfill(turn, backfill)
+    for target in facts.waiting:
+        _attempt(turn, target, "tick", at_once=None)
+    for target in facts.retries:
+        if target.retry_at and target.retry_at > turn.now:
+            turn.wake(target.retry_at)
+        else:
+            _attempt(turn, target, "retry", RETRIES_AT_ONCE)
+    for target in facts.holes:
+        _attempt(turn, target, "auto_recover", 1)
+    if turn.events and (state.running_backfill or len(turn.events) >= WAITING_PER_TURN):
+        turn.look_again = True  # A backfill's targets may be the ones that were just taken.
+    elif state.running_backfill:
+        _continue_backfill(turn, state.running_backfill)
 
 
 def _continue_backfill(turn: Turn, backfill: Backfill) -> None:
     for target in turn.facts.backfill:
-        if not _attempt(turn, target, "backfill", backfill.concurrency):
-            return  # The oldest goes first, so no later one may overtake it.
-    if not turn.facts.backfill and not _active(turn, "backfill"):
+        _attempt(turn, target, "backfill", backfill.concurrency)
+    state = turn.state
+    # An attempt that has become stale will leave a hole, which is this backfill's to mend.
+    coming = state.stale.keys() & state.attempts_in(backfill.range)
+    if not (turn.facts.backfill or coming or state.count_active("backfill")):
         turn.record(e.BackfillEnded(at=turn.now, id=backfill.id, cancelled=False))
 
 
-def _active(turn: Turn, cause: Cause) -> int:
-    return sum(run.cause == cause for run in turn.state.active.values())
-
-
-def _attempt(turn: Turn, target: Target, cause: Cause, at_once: int) -> bool:
+def _attempt(turn: Turn, target: Target, cause: Cause, at_once: int | None) -> None:
     state = turn.state
-    in_the_way = any(
-        run.entry_window == target.window or (run.writes_position and state.terms.job.incremental)
-        for run in state.active.values()
-    )
-    if in_the_way or turn.full or _active(turn, cause) >= at_once:
-        return False
-    trigger: Trigger = "rerun" if target.in_journal else "manual"
-    turn.open(
-        trigger,
-        cause,
-        target.window,
-        max(turn.now, target.window.end + state.terms.policy.delay),
-        attempt=target.attempts + 1,
-        retry=target.retry + 1 if cause == "retry" else 0,
-    )
-    return True
+    if turn.full or turn.closings or (at_once and state.count_active(cause) >= at_once):
+        return
+    if state.attempts_in(target.window):
+        return
+    rivals = [run for run in state.active.values() if _excludes(state, run, cause)]
+    if turn.ahead and rivals == [turn.ahead]:
+        # Otherwise a schedule that always has its next run open would never recover.
+        turn.close(turn.ahead, "CANCELLED", "an earlier window goes first")
+    elif not rivals:
+        turn.open(
+            "scheduled" if cause == "tick" else "rerun",
+            cause,
+            target.window,
+            max(turn.now, target.window.end + state.terms.policy.delay),
+            attempt=target.attempts + 1,
+            retry=target.retry + 1 if cause == "retry" else 0,
+            waited=cause == "tick",
+        )
+
+
+def _excludes(state: State, run: Attempt, cause: Cause) -> bool:
+    """Whether an open run must end before an attempt with this cause starts."""
+    if run.writes_position and state.terms.job.incremental:
+        return True
+    return state.terms.exclusive and run.automatic and cause != "backfill"

@@ -1,4 +1,4 @@
-"""What becomes of each tick: it runs, is skipped or is missed."""
+"""What becomes of each tick: it runs, waits, is skipped or is missed."""
 
 from datetime import datetime, timedelta
 
@@ -14,15 +14,19 @@ HANDOVER = timedelta(milliseconds=200)
 """How long a runner is given to take a run at its tick before the schedule looks."""
 
 
-def take_ticks(turn: Turn) -> None:
-    if turn.state.status != "ACTIVE":
-        return
-    ticks = ticks_ahead(turn)
-    delay = turn.state.terms.policy.delay
-    due = [tick for tick in ticks if tick + delay <= turn.now]
-    if due and not turn.ahead:
+def take_due(turn: Turn) -> None:
+    due = _due(turn)
+    if due and turn.state.status != "ACTIVE":
+        pass_over(turn, due)
+    elif due and not turn.ahead:
         _take_due(turn, due)
-    elif ticks:
+
+
+def prepare_next(turn: Turn) -> None:
+    ticks = ticks_ahead(turn) if turn.state.has_ticks else []
+    if ticks and turn.state.status != "ACTIVE":
+        turn.wake(ticks[0])
+    elif ticks and (turn.ahead or not _due(turn)):
         _prepare(turn, ticks)
 
 
@@ -42,14 +46,35 @@ def miss(turn: Turn, ticks: list[datetime], reason: str) -> None:
     turn.look_again = True
 
 
-def start_or_skip(turn: Turn, tick: datetime) -> None:
+def pass_over(turn: Turn, ticks: list[datetime]) -> None:
+    """Give each tick of a stopped schedule its whole window. It is a hole if nobody chose that."""
+    state, page = turn.state, ticks[:MISSED_PER_EVENT]
+    if state.stopped_by:
+        miss(turn, page, state.stopped_by)
+        return
+    window = Window(start=state.cursor, end=page[-1])
+    turn.record(
+        e.Excluded(at=turn.now, window=window, epoch=state.epoch, reason="paused", ticks=page)
+    )
+    turn.look_again = True
+
+
+def serve(turn: Turn, tick: datetime) -> None:
     if _overlaps(turn, tick):
         _skip(turn, tick, "overlap")
+    elif reason := _reason_to_wait(turn.state):
+        _wait(turn, tick, reason)
     elif turn.full:
         _skip(turn, tick, "too_many_runs")
     else:
         _open(turn, tick)
     turn.look_again = True
+
+
+def _due(turn: Turn) -> list[datetime]:
+    state = turn.state
+    delay = state.terms.policy.delay if state.status == "ACTIVE" else timedelta()
+    return [tick for tick in ticks_ahead(turn) if tick + delay <= turn.now and state.has_ticks]
 
 
 def _take_due(turn: Turn, due: list[datetime]) -> None:
@@ -64,14 +89,18 @@ def _take_due(turn: Turn, due: list[datetime]) -> None:
     if missed:
         miss(turn, missed, "outage")
     else:
-        start_or_skip(turn, due[0])
+        serve(turn, due[0])
 
 
 def _work_through_backlog(turn: Turn, tick: datetime, late: bool) -> None:
-    # The end of the run in the way wakes the schedule, so the tick can wait with no timer.
-    if not (_busy(turn.state) or turn.full):
-        _open(turn, tick, backlog=late or _was_busy(turn.state, tick))
-        turn.look_again = True
+    backlog = late or _was_busy(turn.state, tick)
+    if _busy(turn.state) or turn.full:
+        return  # The end of the run in the way wakes the schedule, so the tick needs no timer.
+    if reason := _reason_to_wait(turn.state):
+        _wait(turn, tick, reason, backlog=backlog)
+    else:
+        _open(turn, tick, backlog=backlog)
+    turn.look_again = True
 
 
 def _prepare(turn: Turn, ticks: list[datetime]) -> None:
@@ -79,10 +108,10 @@ def _prepare(turn: Turn, ticks: list[datetime]) -> None:
     state, tick = turn.state, ticks[0]
     starts_at = tick + state.terms.policy.delay
     submit_at = starts_at - _lead(turn, tick - state.cursor)
-    in_the_way = _busy(state) and (_exclusive(state) or state.catching_up)
+    in_the_way = _busy(state) and (state.terms.exclusive or state.catching_up)
     if turn.now < submit_at:
         turn.wake(submit_at)
-    elif in_the_way or turn.full or state.failed_ahead == tick:
+    elif in_the_way or _reason_to_wait(state) or turn.full or state.failed_ahead == tick:
         turn.wake(max(starts_at, turn.now + HANDOVER))
     elif turn.ahead:
         turn.wake(max(turn.ahead.not_before, turn.now) + HANDOVER)
@@ -99,8 +128,9 @@ def _lead(turn: Turn, window: timedelta) -> timedelta:
     return lead_of(turn.schedule_id, longest_lead(turn.facts.schedule_count, window))
 
 
-def _exclusive(state: State) -> bool:
-    return state.terms.policy.skip_if_running or state.terms.job.incremental
+def _reason_to_wait(state: State) -> str | None:
+    recovering = any(run.recovers for run in state.active.values())
+    return "recovery" if state.terms.exclusive and (recovering or state.waiting) else None
 
 
 def _busy(state: State) -> bool:
@@ -113,7 +143,7 @@ def _was_busy(state: State, tick: datetime) -> bool:
 
 
 def _overlaps(turn: Turn, tick: datetime) -> bool:
-    return _exclusive(turn.state) and (_busy(turn.state) or _was_busy(turn.state, tick))
+    return turn.state.terms.exclusive and (_busy(turn.state) or _was_busy(turn.state, tick))
 
 
 def _open(turn: Turn, tick: datetime, *, ahead: bool = False, backlog: bool = False) -> None:
@@ -122,6 +152,14 @@ def _open(turn: Turn, tick: datetime, *, ahead: bool = False, backlog: bool = Fa
     not_before = max(tick + state.terms.policy.delay, turn.now)
     window = Window(start=state.cursor, end=tick)
     turn.open("scheduled", "tick", window, not_before, ahead=ahead, backlog=backlog)
+
+
+def _wait(turn: Turn, tick: datetime, reason: str, *, backlog: bool = False) -> None:
+    state = turn.state
+    window = Window(start=state.cursor, end=tick)
+    turn.record(
+        e.Waiting(at=turn.now, window=window, epoch=state.epoch, reason=reason, backlog=backlog)
+    )
 
 
 def _skip(turn: Turn, tick: datetime, reason: str) -> None:

@@ -72,9 +72,9 @@ class Turn:
         self.record(AttemptOpened(at=self.now, actor=actor, run=run))
         return run
 
-    def close(self, run: Attempt, state: EndState, reason: str) -> None:
+    def close(self, run: Attempt, state: EndState, reason: str, *, waited: bool = False) -> None:
         """Race the runner for a waiting run. The next facts say who won."""
-        report = never_started(state, reason, self.now)
+        report = never_started(state, reason, self.now, waited=waited)
         ahead = self.claims[run.id].ahead
         self.closings.append(Closing(run_id=run.id, only_if_ahead=ahead, report=report))
         self.look_again = True

@@ -126,6 +126,14 @@ class Cron:
             for index in range(first, last):
                 yield midnight + times[index]
 
+    def count(self, start: datetime, end: datetime) -> int:
+        """How many `wall_times` there are, without making them."""
+        times = _times_of_day(self.hours, self.minutes)
+        return sum(
+            bisect_left(times, end - midnight) - bisect_left(times, start - midnight)
+            for midnight in self._midnights(start, end)
+        )
+
     def shortest_gap(self) -> timedelta:
         """The least time from one tick to the next, by the wall clock."""
         times = _times_of_day(self.hours, self.minutes)

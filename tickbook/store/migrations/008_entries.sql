@@ -5,6 +5,9 @@ INSERT INTO outdated_journals SELECT schedule_id FROM heads WHERE seq > 0;
 -- A worker of 0.1.3 that is still running must sign nothing more. It asks for the old name.
 ALTER TABLE heads RENAME sha256 TO digest;
 
+-- A schedule now counts a backfill's runs itself.
+UPDATE commands SET body = (body::jsonb - 'total')::text WHERE body LIKE '{"kind":"backfill",%';
+
 -- Each column is a field of `Entry`.
 DROP TABLE entries;
 CREATE TABLE entries (
@@ -16,6 +19,7 @@ CREATE TABLE entries (
     status text COLLATE "C" NOT NULL,
     state text NOT NULL,
     reason text,
+    origin text,
     attempts text[] NOT NULL DEFAULT '{}',
     run_id text,
     tried_seq bigint NOT NULL DEFAULT 0,
