@@ -25,12 +25,14 @@ def backfilled(world):
 
 def test_a_truncated_run_covers_nothing_until_a_complete_one_mends_it():
     world = incremental()
-    complete = world.harvest
-    world.harvest = lambda run: complete(run).model_copy(update={"held_reason": "truncated"})
+    complete = world.position_report
+    world.position_report = lambda run: complete(run).model_copy(
+        update={"held_reason": "truncated"}
+    )
     world.run_until("02:30")
     assert [(hole.state, hole.reason) for hole in world.holes] == [("SUCCEEDED", "truncated")] * 2
     assert world.covered() == []
-    world.harvest = complete
+    world.position_report = complete
     assert world.run_until("03:30").covered() == [span("00:00", "03:00")]
     assert [entry.origin for entry in world.journal()] == ["truncated", "truncated", None]
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.world import JOB, World, at, span, terms
 from tickbook.core import commands as c
-from tickbook.core.runs import Harvest, Tally, never_started
+from tickbook.core.runs import PositionReport, Tally, never_started
 from tickbook.core.terms import PositionChange
 
 HOURLY, MINUTELY = "0 * * * *", "* * * * *"
@@ -174,7 +174,7 @@ def incremental(script=lambda run: (1, "SUCCEEDED"), **policy):
     start = PositionChange(watermark=at("00:00"), clear_ids=True)
     job = JOB.model_copy(update={"incremental": True})
     world = World(at("00:00"), terms(HOURLY, job=job, **policy), script, position=start)
-    world.harvest = lambda run: Harvest(
+    world.position_report = lambda run: PositionReport(
         generation=world.state.position.generation,
         watermark=world.state.position.watermark,
         seen_window_seconds=1,

@@ -12,7 +12,7 @@ from tests.support import receipts
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
 from tickbook.core import events as e
-from tickbook.core.runs import Harvest, Tally
+from tickbook.core.runs import PositionReport, Tally
 from tickbook.core.spans import length_of
 from tickbook.core.terms import PositionChange
 from tickbook.receipts.envelope import NotAuthentic, Signer, read_public_keys
@@ -117,7 +117,7 @@ def test_a_watermark_that_jumps_between_runs_fails():
     job = JOB.model_copy(update={"incremental": True})
     start = PositionChange(watermark=at("00:00"), clear_ids=True)
     world = World(at("00:00"), terms("0 * * * *", job=job), position=start)
-    world.harvest = lambda run: Harvest(
+    world.position_report = lambda run: PositionReport(
         generation=1, watermark=at("00:00"), seen_window_seconds=1, tally=Tally(), newest=world.now
     )
     *earlier, last = world.run_until("03:05").events

@@ -28,7 +28,8 @@ async def pool(tmp_path_factory):
     async with postgres_only(Home(tmp_path_factory.mktemp("store") / "home")) as url:
         pool = await create_pool(url, 2)
         await migrate(pool)
-        await KEYRING.prepare(pool)
+        async with transaction(pool) as connection:
+            await KEYRING.rotate(connection)
         yield pool
         pool.terminate()
 

@@ -37,7 +37,7 @@ class Model:
                 self.on_old_code |= {entry.run_id}
 
     def ended(self, run, report):
-        outcome, fetch = report.outcome, report.harvest
+        outcome, fetch = report.outcome, report.position
         never_began = outcome.state == "CANCELLED" and outcome.started_at is None
         if run.trigger == "manual" or never_began:
             return

@@ -6,7 +6,7 @@ from datetime import timedelta
 from tests.support.model import Model
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
-from tickbook.core.runs import Harvest, Tally
+from tickbook.core.runs import PositionReport, Tally
 from tickbook.core.terms import PositionChange
 from tickbook.core.values import SECOND, Window
 
@@ -26,16 +26,16 @@ class Simulation:
         creation = {"position": position} if self.incremental else {}
         self.world = World(at("00:00"), self.any_terms(), self.script, f"sch_{seed}", **creation)
         self.world.model = Model(self.world)
-        self.world.harvest = self.harvest
+        self.world.position_report = self.position_report
         self.world.schedule_count = seed % 2 * 10_000
 
     def script(self, run):
         hours = self.random.choice([0.001, 0.01, 0.01, 0.3, 7])
         return None if self.broken else (hours * 3600, self.random.choice(ENDS))
 
-    def harvest(self, run):
+    def position_report(self, run):
         position = self.world.state.position
-        return position and Harvest(
+        return position and PositionReport(
             generation=position.generation,
             watermark=position.watermark,
             seen_window_seconds=60,

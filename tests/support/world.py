@@ -106,7 +106,7 @@ class World:
     ):
         self.now = now
         self.script = script
-        self.harvest = lambda run: None
+        self.position_report = lambda run: None
         self.has_worker = self.has_slot = True
         self.schedule_count = 0
         self.id = schedule_id
@@ -242,7 +242,7 @@ class World:
             seconds, state = self.script(run) or (0, "FAILED")
             ended_at = self.now + seconds * SECOND
             outcome = Outcome(state=state, started_at=self.now, ended_at=ended_at)
-            self.endings[run.id] = Report(outcome=outcome, harvest=self.harvest(run))
+            self.endings[run.id] = Report(outcome=outcome, position=self.position_report(run))
             self.launches.append((self.now, run))
             self.move(run.id, stage="launched")
         else:

@@ -139,7 +139,7 @@ class Tally(Value):
     items_sha256: str | None = None
 
 
-class Harvest(Value):
+class PositionReport(Value):
     """The runner's account of an incremental run. Only the rules turn it into a position."""
 
     generation: int
@@ -162,7 +162,7 @@ class IncrementalBlock(Tally):
 
 class Report(Value):
     outcome: Outcome
-    harvest: Harvest | None = None
+    position: PositionReport | None = None
 
 
 class Claim(Value):

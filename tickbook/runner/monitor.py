@@ -1,7 +1,7 @@
 """Follows a launched run to its report. A later worker can take this over at any point."""
 
 from tickbook.core.position import cutoff
-from tickbook.core.runs import CANCELLED_BY, EndState, Harvest, Report, Start, never_started
+from tickbook.core.runs import CANCELLED_BY, EndState, PositionReport, Report, Start, never_started
 from tickbook.core.values import Value
 from tickbook.runner.executor import Result, Step, Workload
 from tickbook.runner.failure import as_reason
@@ -62,7 +62,7 @@ class RunMonitor:
             exit_code=result.exit_code,
             output_sha256=self.summary.output_sha256,
         )
-        return Report(outcome=outcome, harvest=self._harvest())
+        return Report(outcome=outcome, position=self._position_report())
 
     async def _follow(self, step: Step, log_offset: int) -> Result:
         async for offset, chunk in self.workload.logs(step):
@@ -140,12 +140,12 @@ class RunMonitor:
         self.summary = self.summary.model_copy(update={"held_reason": reason})
         return as_reason(f"{reason}: {mask(detail, self.workload.secrets)}")
 
-    def _harvest(self) -> Harvest | None:
+    def _position_report(self) -> PositionReport | None:
         reading, summary = self.notes.reading, self.summary
         if reading is None:
             return None
         since = cutoff(reading.spec, reading.watermark)
-        return Harvest(
+        return PositionReport(
             generation=reading.generation,
             watermark=reading.watermark,
             seen_window_seconds=reading.spec.seen_window_seconds,

@@ -99,20 +99,20 @@ def _end(turn: Turn, run: Attempt, report: Report) -> None:
 
 
 def _account(run: Attempt, report: Report, position: Position) -> IncrementalBlock:
-    harvest, outcome = report.harvest, report.outcome
-    held = harvest.held_reason if harvest else None
+    fetched, outcome = report.position, report.outcome
+    held = fetched.held_reason if fetched else None
     before = after = position.watermark
     remembered_for = None
-    if harvest is None or outcome.state != "SUCCEEDED" or outcome.started_at is None:
+    if fetched is None or outcome.state != "SUCCEEDED" or outcome.started_at is None:
         held = held if held and held != "truncated" else "run_failed"
-    elif not run.writes_position or harvest.generation != position.generation:
+    elif not run.writes_position or fetched.generation != position.generation:
         held = (held or "position_set") if run.writes_position else "manual_run"
-        before = after = harvest.watermark
+        before = after = fetched.watermark
     else:
-        remembered_for = harvest.seen_window_seconds
-        after = before if held else advance(before, harvest.newest, outcome.started_at)
+        remembered_for = fetched.seen_window_seconds
+        after = before if held else advance(before, fetched.newest, outcome.started_at)
     return IncrementalBlock(
-        **dict(harvest.tally if harvest else Tally()),
+        **dict(fetched.tally if fetched else Tally()),
         watermark_before=before,
         watermark_after=after,
         held_reason=held,

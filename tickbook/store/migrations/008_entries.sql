@@ -8,6 +8,9 @@ ALTER TABLE heads RENAME sha256 TO digest;
 -- A schedule now counts a backfill's runs itself.
 UPDATE commands SET body = (body::jsonb - 'total')::text WHERE body LIKE '{"kind":"backfill",%';
 
+-- A field of a run's report has a new name.
+UPDATE claims SET report = replace(report, '"harvest":', '"position":');
+
 -- Each column is a field of `Entry`.
 DROP TABLE entries;
 CREATE TABLE entries (
