@@ -20,6 +20,8 @@ _STEPS = [
     *(timedelta(days=n) for n in (1, 2, 7, 14)),
 ]
 _ROOM_FOR_A_LABEL = 9
+_PAINTING_ORDER = ("covered", "paused", "pending", "hole")
+"""What is not covered is drawn last, so that even the thinnest block is not painted over."""
 
 
 class Block(NamedTuple):
@@ -76,8 +78,7 @@ def timeline(coverage: Coverage, zone: ZoneInfo) -> Timeline:
         for mark, following in pairwise([*changes, Mark(float("inf"), "")])
     ]
     labels = (Mark(place(at), text) for at, text in _round_times(coverage.from_, coverage.to, zone))
-    # Holes are drawn last, so that the thinnest is not painted over.
-    blocks.sort(key=lambda block: block.segment.status == "hole")
+    blocks.sort(key=lambda block: _PAINTING_ORDER.index(block.segment.status))
     return Timeline(blocks, epochs, [mark for mark in labels if 3 < mark.x < 97])
 
 

@@ -13,13 +13,12 @@ from api.console.settings import EVERYTHING
 from api.console.spec_form import changes_in, fields_of, read_spec
 from api.console.timing_form import EVEN_STEPS, read_timing
 from api.console.visit import Done, Form, Visit
-from api.console.wording import Clock
+from api.console.wording import Clock, refusal
 from api.dispatch import refuse_archived
 from api.editing import spec_of
 from api.guard import JSON_BYTES
 from api.models.fields import check_script_key
 from api.models.specs import NewSchedule, ScheduleEdit, ScheduleSpec, TimingSpec
-from api.problems import fault_in
 from api.resolving import timing_of
 from api.v1 import identities, modules, schedules, scripts, workflows
 from tickbook.core.errors import Invalid, PreconditionFailed, TickbookError
@@ -39,7 +38,7 @@ _NOT_YET_UPLOADED = f"{STORE_SCHEME}upload.jar"
 
 @router.get("/schedules/new")
 async def show_new(visit: Admin) -> Response:
-    return await _editor(visit, ScheduleSpec(timezone=visit.zone.key), None)
+    return await _editor(visit, ScheduleSpec(timezone=visit.zone.key, windows="whole"), None)
 
 
 @router.post("/schedules/new")
@@ -88,10 +87,11 @@ async def preview_edit(visit: Admin, schedule: str, form: Posted) -> Response:
         patch = _patch(visit, form, found, _NOT_YET_UPLOADED)
         shown["change"] = await schedules.preview_edit(visit.session, found.id, patch)
     except (TickbookError, ValidationError) as error:
-        shown.setdefault("fault", _in_words(error))
+        shown.setdefault("fault", refusal(error))
     active = found.journal and found.state and found.state.status == "ACTIVE"
     gap_from = found.journal.end if found.journal and active else None
-    return visit.page("preview", **shown, state=found.state, gap_from=gap_from)
+    whole = form["windows"] == "whole"
+    return visit.page("preview", **shown, state=found.state, gap_from=gap_from, whole=whole)
 
 
 class _Upload:
@@ -159,14 +159,7 @@ def _next_times(visit: Visit, form: Form, found: Schedule | None) -> dict[str, A
     try:
         timing = timing_of(TimingSpec(**read_timing(form)), visit.session.settings.min_interval)
     except (TickbookError, ValidationError) as error:
-        return {"fault": _in_words(error)}
+        return {"fault": refusal(error)}
     state = found.state if found else None
     anchor = state.anchor if state and state.terms.timing == timing else None
     return {"timing": timing, "coming": preview.preview(timing, now=visit.clock.now, anchor=anchor)}
-
-
-def _in_words(error: TickbookError | ValidationError) -> str:
-    if isinstance(error, TickbookError):
-        return str(error)
-    fault = fault_in(error.errors()[0])
-    return f"{fault.field}: {fault.message}"

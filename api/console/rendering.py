@@ -27,6 +27,7 @@ _templates.filters |= {
     "credits": amounts.credits,
     "counted": amounts.counted,
     "label": wording.label,
+    "entry_state": wording.entry_state,
     "reason": wording.reason,
     "sentence": wording.sentence,
 }

@@ -9,8 +9,9 @@ from api import views
 from api.console import drawing
 from api.console.gate import Admin, Member, Posted, console_router
 from api.console.visit import Done
+from api.models import replies
 from api.models.fields import Instant
-from api.models.specs import BackfillRequest, RerunRequest
+from api.models.specs import BackfillRequest, RerunRequest, ResumeRequest
 from api.paging import Cursor
 from api.session import Session
 from api.v1 import journal, receipts, recovery, schedules
@@ -19,6 +20,7 @@ from tickbook.core.amounts import counted
 from tickbook.core.overdue import EXPLANATIONS
 from tickbook.core.values import Window, ceil_second
 from tickbook.store import health, runs, timeline
+from tickbook.store.entries import StoredJournals
 from tickbook.store.schedules import Schedule
 
 router = console_router()
@@ -55,6 +57,8 @@ async def show_schedule(
         schedule=shown,
         backfill=found.state and found.state.running_backfill,
         holes=(await journal.list_entries(session, found.id, True, limit=_LISTED_APART)).items,
+        has_paused_time=await _has_paused_time(session, found),
+        waiting=found.state.waiting if found.state else 0,
         overdue=overdue and EXPLANATIONS[overdue.why],
         ranges=["recent", *_HOURS],
         chosen_range=range,
@@ -84,9 +88,10 @@ async def pause(visit: Admin, schedule: str) -> Done:
 
 
 @router.post("/schedules/{schedule}/resume")
-async def resume(visit: Admin, schedule: str) -> Done:
-    await schedules.resume_schedule(visit.session, schedule)
-    return Done(notice="Resumed.")
+async def resume(visit: Admin, schedule: str, form: Posted) -> Done:
+    asked = ResumeRequest(catch_up=bool(form["catch_up"]))
+    await schedules.resume_schedule(visit.session, schedule, asked)
+    return Done(notice="Resumed, and catching up." if asked.catch_up else "Resumed.")
 
 
 @router.post("/schedules/{schedule}/delete")
@@ -111,6 +116,18 @@ async def recover(visit: Admin, schedule: str) -> Done:
 async def stop_recovering(visit: Admin, schedule: str) -> Done:
     await recovery.cancel_backfill(visit.session, schedule)
     return Done(notice="Stopped. Runs that have started will finish.")
+
+
+@router.get("/commands/{command}")
+async def show_command(visit: Member, command: str) -> replies.CommandStatus:
+    """A page polls this after a form was answered with 202."""
+    return await schedules.get_command(visit.session, command)
+
+
+async def _has_paused_time(session: Session, found: Schedule) -> bool:
+    if found.open_pause or found.journal is None:
+        return bool(found.open_pause)
+    return bool(await StoredJournals(session.pool).spans(found.id, ["paused"], found.journal, 1))
 
 
 async def _span(session: Session, found: Schedule, chosen: Range) -> Window:

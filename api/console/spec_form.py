@@ -13,12 +13,14 @@ from tickbook.core import limits
 from tickbook.core.amounts import credits
 from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.terms import Policy
+from tickbook.core.values import iso
 
 _TEXTS = ("name", "runtime", "run_as", "region")
 _NUMBERS = (
     *("timeout_seconds", "delay_seconds", "retries"),
     *("retry_backoff_seconds", "pause_after_failures"),
 )
+_CHOICES = ("windows", "catch_up")
 _SWITCHES = ("skip_if_running", "auto_recover")
 
 
@@ -30,7 +32,8 @@ def fields_of(spec: ScheduleSpec, clock: Clock) -> Fields:
         **_definition_fields(spec.definition, spec.workflow),
         **{name: _text(getattr(spec, name)) for name in (*_TEXTS, *_NUMBERS)},
         **{name: "on" if policy[name] else "" for name in _SWITCHES},
-        "catch_up": policy["catch_up"],
+        **{name: policy[name] for name in _CHOICES},
+        "cover_from": clock.typed(spec.cover_from) if spec.cover_from else "",
         "args": _args_text(spec.args),
         "input": json.dumps(spec.input, indent=2, ensure_ascii=False) if spec.input else "",
         "dependencies": "\n".join(spec.dependencies or []),
@@ -44,12 +47,12 @@ def read_spec(form: Form, uploaded: str | None) -> dict[str, Any]:
     budget, source = form["max_cost_micros"], form["source"]
     return {
         **read_timing(form),
-        **{name: form.optional(name) for name in _TEXTS},
+        **{name: form.optional(name) for name in (*_TEXTS, *_CHOICES)},
         **{name: form.number(name) for name in _NUMBERS},
         **{name: bool(form[name]) for name in _SWITCHES},
         "workflow": form["workflow"] if source == "workflow" else None,
         "definition": _read_definition(form, uploaded),
-        "catch_up": form.optional("catch_up"),
+        "cover_from": iso(form.moment("cover_from")) if form["cover_from"] else None,
         "args": None if source == "command" else _read_args(form, "args"),
         "input": read_json(form["input"], "input") if form["input"] else None,
         "dependencies": [line for line in form["dependencies"].split("\n") if line.strip()] or None,

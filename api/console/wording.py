@@ -6,8 +6,12 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+from pydantic import ValidationError
+
+from api.models.replies import Entry
+from api.problems import fault_in
 from tickbook.core.amounts import MICROS_PER_CREDIT
-from tickbook.core.errors import Invalid
+from tickbook.core.errors import Invalid, TickbookError
 from tickbook.core.quoting import brief
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
@@ -20,8 +24,12 @@ _REASONS = {
     "overlap": "The run before was still active",
     "too_many_runs": "Too many runs were active",
     "edited": "An edit started a new epoch before the next tick",
-    "paused": "The schedule was paused before the next tick",
-    "archived": "The schedule was deleted before the next tick",
+    "paused": "The schedule was paused before this could run",
+    "archived": "The schedule was deleted before this could run",
+    "superseded": "An edit replaced the settings before this could run",
+    "history": "It lies before the schedule began",
+    "redo": "A backfill was asked to redo it",
+    "truncated": "The run delivered only part of what the source has",
     "auto_disabled": "Too many starts in a row failed",
 }
 
@@ -91,8 +99,20 @@ def label(state: str) -> str:
     return _LABELS.get(state) or state.replace("_", " ").capitalize()
 
 
+def entry_state(entry: Entry) -> str:
+    """A truncated run succeeds, but its entry must not look as if that covered it."""
+    return "TRUNCATED" if entry.reason == "truncated" else entry.state
+
+
 def reason(code: str | None) -> str:
     return _REASONS.get(code or "") or sentence(code or "")
+
+
+def refusal(error: TickbookError | ValidationError) -> str:
+    if isinstance(error, TickbookError):
+        return str(error)
+    fault = fault_in(error.errors()[0])
+    return f"{fault.field}: {fault.message}"
 
 
 def sentence(text: str) -> str:

@@ -123,14 +123,14 @@ class Client:
 
     def wait_for_schedules(self, ids: set[str]) -> bool:
         """Wait until these schedules have no queued command. False if no worker answers."""
-        deadline, left = time.monotonic() + _QUEUED_TIMEOUT_SECONDS, len(ids)
+        patience, left = _Patience(self, _QUEUED_TIMEOUT_SECONDS), len(ids)
         with suppress(Unavailable):
             while waiting := ids & {command["schedule_id"] for command in self.all("/commands")}:
                 if len(waiting) < left:
-                    # A worker is answering, so a pause now means that it is busy, not absent.
-                    deadline, left = time.monotonic() + _STALLED_TIMEOUT_SECONDS, len(waiting)
+                    patience.renew()
+                    left = len(waiting)
                     note(f"{len(ids) - left:,} of {len(ids):,} changes have taken effect.")
-                elif time.monotonic() > deadline:
+                elif patience.has_run_out(min(waiting)):
                     return False
                 time.sleep(_PROGRESS_SECONDS)
             return True
@@ -176,19 +176,43 @@ class Client:
         return kind(str(problem.get("detail", reply.reason)), code=problem.get("code"))
 
     def _when_done(self, command: Json) -> Json:
-        deadline = time.monotonic() + _QUEUED_TIMEOUT_SECONDS
+        # Making a long range stale is one step, which shows no progress until it is done.
+        slow = command["kind"] == "backfill"
+        patience = _Patience(self, _STALLED_TIMEOUT_SECONDS if slow else _QUEUED_TIMEOUT_SECONDS)
         queued = StillQueued(f"the command {command['id']}")
         while command["state"] == "QUEUED":
-            if time.monotonic() > deadline:
-                raise queued
-            time.sleep(POLL_SECONDS)
             try:
+                if patience.has_run_out(command["schedule_id"]):
+                    raise queued
+                time.sleep(POLL_SECONDS)
                 command = self.get(f"/commands/{command['id']}")
             except Unavailable:
                 raise queued from None
         if refusal := command["refusal"]:
             raise Conflict(refusal["message"], code=refusal["code"])
         return command
+
+
+class _Patience:
+    """How long to wait for a queued command. Adding much history takes a worker many steps."""
+
+    def __init__(self, client: Client, seconds: float) -> None:
+        self._client = client
+        self._deadline = time.monotonic() + seconds
+        self._extents: dict[str, object] = {}
+
+    def renew(self) -> None:
+        """A worker is answering, so a pause from now on means that it is busy, not absent."""
+        self._deadline = time.monotonic() + _STALLED_TIMEOUT_SECONDS
+
+    def has_run_out(self, schedule_id: str | None) -> bool:
+        if schedule_id:
+            schedule = self._client.get(f"/schedules/{schedule_id}")
+            extent = (schedule["journal_start"], schedule["holes"])
+            if self._extents.get(schedule_id, extent) != extent:
+                self.renew()
+            self._extents[schedule_id] = extent
+        return time.monotonic() > self._deadline
 
 
 def segment(name: str, *, safe: str = "") -> str:

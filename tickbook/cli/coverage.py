@@ -11,15 +11,16 @@ from itertools import groupby
 from tickbook.cli.client import POLL_SECONDS, Client, Unavailable
 from tickbook.cli.exits import FAILED, Misused
 from tickbook.cli.options import AsJson, End, Schedule, Start
-from tickbook.cli.output import Json, note, print_json, say, span, table
+from tickbook.cli.output import Json, note, print_json, say, span, state_in_words, table
 from tickbook.core.amounts import counted
 from tickbook.core.timing.durations import read_duration
 
 STRIP_WIDTH = 60
 _SHOWN_STRETCHES = 10
 _LONGEST_POLL_SECONDS = 5
+_OUTSIDE = "not in the journal"
 # A cell shows the first of these states that occurs in it, so that a short hole is never hidden.
-_MARKS = {"hole": "X", "pending": "~", "paused": "=", "covered": "█", "not in the journal": "."}
+_MARKS = {"hole": "X", "pending": "~", "paused": "=", _OUTSIDE: ".", "covered": "█"}
 _COLOURS = {"X": "1;31", "~": "33", "=": "2", "█": "32", ".": "2"}
 
 
@@ -63,14 +64,14 @@ def coverage(
     if as_json:
         print_json(found)
     else:
-        _describe(found)
+        _describe(found, ignore_paused=ignore_paused)
     return 0 if found["complete"] else FAILED
 
 
 def strip(found: Json, width: int = STRIP_WIDTH) -> str:
     start, end = _seconds(found["from"]), _seconds(found["to"])
     statuses: list[set[str]] = [set() for _ in range(width)]
-    for segment in found["segments"]:
+    for segment in [*found["segments"], *_outside_the_journal(found)]:
         first = (_seconds(segment["start"]) - start) * width // (end - start)
         last = -((start - _seconds(segment["end"])) * width // (end - start))
         for cell in statuses[first:last]:
@@ -78,20 +79,27 @@ def strip(found: Json, width: int = STRIP_WIDTH) -> str:
     return "".join(next((m for s, m in _MARKS.items() if s in cell), ".") for cell in statuses)
 
 
+def _outside_the_journal(found: Json) -> list[Json]:
+    if not (segments := found["segments"]):
+        return []
+    ends = [(found["from"], segments[0]["start"]), (segments[-1]["end"], found["to"])]
+    return [{"start": start, "end": end, "status": _OUTSIDE} for start, end in ends if start != end]
+
+
 def stretches(entries: list[Json]) -> list[list[object]]:
     """Make a table's rows, oldest first. Neighbours with the same state and reason share a row."""
     joined: list[Json] = []
     for entry in sorted(entries, key=lambda entry: entry["window_start"]):
         last = joined[-1] if joined else None
-        alike = last and (last["state"], last["reason"]) == (entry["state"], entry["reason"])
+        alike = last and state_in_words(last) == state_in_words(entry)
         if last and alike and last["window_end"] == entry["window_start"]:
             last["window_end"] = entry["window_end"]
         else:
             joined.append(dict(entry))
-    return [[span(e["window_start"], e["window_end"]), e["state"], e["reason"]] for e in joined]
+    return [[span(e["window_start"], e["window_end"]), state_in_words(e)] for e in joined]
 
 
-def _describe(found: Json) -> None:
+def _describe(found: Json, *, ignore_paused: bool) -> None:
     if found["from"] == found["to"]:
         return say("Not complete: the journal has nothing in this range yet.")
     marks = strip(found)
@@ -103,10 +111,16 @@ def _describe(found: Json) -> None:
     holes = counted(found["holes"], "hole")
     say(f"Not complete: processed up to {found['covered_until']}, with {holes} in the range.")
     if found["exact"]:
-        rows = stretches([s["entry"] for s in found["segments"] if s["status"] == "hole"])
+        rows = stretches(
+            [s["entry"] for s in found["segments"] if s["status"] in ("hole", "pending")]
+        )
         table(rows[:_SHOWN_STRETCHES], indent="  ")
     if found["holes"]:
         say("`tickbook journal --holes` lists them, and `tickbook backfill` reruns them.")
+    if not ignore_paused and any(segment["status"] == "paused" for segment in found["segments"]):
+        say("`tickbook backfill --include-paused` runs paused time. --ignore-paused excuses it.")
+    if found["segments"] and (begins := found["segments"][0]["start"]) != found["from"]:
+        say(f"The journal begins at {begins}. `tickbook backfill --from` runs earlier time.")
     return None
 
 

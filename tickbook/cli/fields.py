@@ -77,6 +77,10 @@ class Work(Inputs):
 @Parameter(name="*", group="Policies")
 @dataclass(kw_only=True)
 class Policies:
+    windows: Literal["cut", "whole"] | None = None
+    """`whole` keeps every window from one tick to the next. By default edits and pauses cut it."""
+    cover_from: str | None = None
+    """Extend the journal back to this time, like 2026-01-01T00:00:00Z, for `backfill` to run."""
     skip_if_running: Annotated[bool | None, Parameter(negative="--no-skip-if-running")] = None
     """Skip a tick while the last run is active, as is the default."""
     catch_up: Literal["latest", "all", "none"] | None = None
@@ -88,7 +92,7 @@ class Policies:
     retry_backoff_seconds: int | None = None
     """The wait before the first retry."""
     auto_recover: Annotated[bool | None, Parameter(negative="--no-auto-recover")] = None
-    """Rerun skips, misses and gaps unasked."""
+    """Give each hole that has had no attempt one, unasked."""
     pause_after_failures: int | None = None
     """Pause after this many failed runs in a row."""
     notify: list[str] | None = None

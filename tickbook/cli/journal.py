@@ -17,6 +17,7 @@ _COLUMNS: Columns = {
     "attempts": lambda entry: len(entry["attempts"]),
     "hole": "needs_recovery",
     "reason": "reason",
+    "origin": "origin",
 }
 
 
@@ -28,6 +29,8 @@ def journal(
     as_json: AsJson = False,
 ) -> None:
     """List a schedule's journal, newest first.
+
+    An entry's reason explains its present state, and its origin why it was first a hole.
 
     Parameters
     ----------

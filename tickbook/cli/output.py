@@ -108,3 +108,10 @@ def _width(text: str) -> int:
         return len(text)
     shown = (c for c in text if not unicodedata.combining(c))
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)
+
+
+def state_in_words(entry: Json) -> str:
+    """An entry's state and reason, and why it was first a hole if that was something else."""
+    reason, origin = entry["reason"], entry["origin"]
+    words = f"{entry['state']}: {reason}" if reason else entry["state"]
+    return words if origin in (None, reason) else f"{words} (at first: {origin})"

@@ -15,6 +15,13 @@ from tickbook.cli.run_log import report_start
 from tickbook.core.amounts import counted, credits
 from tickbook.core.errors import Conflict
 
+_SOURCES = {
+    "holes": "already in need of recovery",
+    "history": "from before the journal's start",
+    "paused": "from paused time",
+    "redone": "covered now, and to be redone",
+}
+
 
 def run_now(
     schedule: Schedule,
@@ -56,6 +63,9 @@ def backfill(
     *,
     start: Start = None,
     end: End = None,
+    redo: bool = False,
+    include_paused: bool = False,
+    batch: int | None = None,
     concurrency: int | None = None,
     dry_run: bool = False,
     status: bool = False,
@@ -65,12 +75,20 @@ def backfill(
 ) -> int:
     """Rerun what needs recovery, oldest first. The default range is the whole journal.
 
+    A range that starts before the journal extends the journal back to that time.
+
     Parameters
     ----------
+    redo
+        Also run the covered windows again. They are stale until that succeeds.
+    include_paused
+        Also run paused time, cut at the ticks that it would have had.
+    batch
+        Join up to this many adjacent windows in one run.
     concurrency
         How many runs at once. The default is 4.
     dry_run
-        Only say how many runs it would take, and their cost.
+        Only say which windows it would run, in how many runs, and at what cost.
     status
         Show the latest backfill, and start none.
     cancel
@@ -78,7 +96,8 @@ def backfill(
     wait
         Show progress, and exit 0 only if every run succeeds. Ctrl-C leaves the backfill running.
     """
-    asked = given({"from": start, "to": end, "concurrency": concurrency})
+    asked = given({"from": start, "to": end, "batch": batch, "concurrency": concurrency})
+    asked |= given({"redo": redo or None, "include_paused": include_paused or None})
     if sum([bool(asked) or dry_run, status, cancel]) > 1:
         raise Misused("--status and --cancel each stand alone")
     client = Client.connect()
@@ -95,6 +114,8 @@ def backfill(
     if watching and progress["state"] == "RUNNING":
         progress = _watch(client, path, progress)
     report(progress, as_json, _progress_in_words(progress))
+    if watching and progress["state"] == "DONE" and not progress["failed"]:
+        _note_what_is_left(client, schedule, progress, asked)
     return FAILED if watching and (progress["failed"] or progress["state"] != "DONE") else 0
 
 
@@ -123,11 +144,23 @@ def _watch(client: Client, path: str, progress: Json) -> Json:
         raise
 
 
+def _note_what_is_left(client: Client, schedule: str, done: Json, asked: Json) -> None:
+    """A truncated run succeeds without covering its window, and paused time is not run unasked."""
+    if not (done["started"] or "redo" in asked):
+        note("--redo runs covered windows again, and --include-paused runs paused time.")
+    elif done["from"] != done["to"]:
+        bounds = {"from": done["from"], "to": done["to"], "segments": 1}
+        if holes := client.get(f"{client.schedule_path(schedule)}/coverage", **bounds)["holes"]:
+            note(f"The range still has {counted(holes, 'hole')}: see `tickbook journal --holes`.")
+
+
 def _plan_in_words(plan: Json) -> list[str]:
     lines = [
         f"A backfill of {span(plan['from'], plan['to'])} would take "
         f"{counted(plan['total'], 'run')}, for {counted(plan['entries'], 'window')}."
     ]
+    width = len(f"{plan['entries']:,}")
+    lines += [f"  {plan[name]:{width},} {words}" for name, words in _SOURCES.items() if plan[name]]
     if plan["estimated_cost_micros"] is not None:
         lines.append(f"Likely cost: {credits(plan['estimated_cost_micros'])} credits.")
     if plan["max_cost_micros"] is not None:

@@ -11,6 +11,7 @@ from tickbook.cli.fields import Policies, Timing, Unset, Work, ZoneFiller, body_
 from tickbook.cli.options import DEFAULT_LIMIT, AsJson, Limit, PositionChoice, Schedule
 from tickbook.cli.output import Columns, Json, listing, note, report
 from tickbook.cli.uploads import Uploads
+from tickbook.core.amounts import counted
 
 app = App(name="schedule", help="Create, inspect and change schedules.")
 register(app, ON_A_SCHEDULE, Group("Also at the top level"))
@@ -53,7 +54,8 @@ def create(
     uploads.plan(body)
     with uploads.around_change():
         created = client.post("/schedules", body)
-    report(created, as_json, f"Created {name} ({created['id']}).", *_state_in_words(created))
+    news = [f"Created {name} ({created['id']}).", *_history_in_words(created, None)]
+    report(created, as_json, " ".join(news), *_state_in_words(created))
 
 
 @app.command(name="list")
@@ -121,8 +123,10 @@ def edit(
     news += [f"Later runs use the new {upload.script.name}." for upload in uploads.planned]
     if edited["epoch"] != current["epoch"]:
         news.append(f"Epoch {edited['epoch']} has started.")
-    if edited["epoch"] != current["epoch"] and edited["holes"] > current["holes"]:
-        news.append("The time since the last tick is a gap, which `tickbook backfill` mends.")
+        cut = edited["windows"] == "cut" and current["state"] == "ACTIVE"
+        if cut and current["journal_end"] and edited["holes"] > current["holes"]:
+            news.append("The time since the last tick is a gap, which `tickbook backfill` mends.")
+    news += _history_in_words(edited, current)
     report(edited, as_json, " ".join(news), *_state_in_words(edited))
 
 
@@ -135,11 +139,21 @@ def pause(schedule: Schedule, *, as_json: AsJson = False) -> None:
 
 
 @app.command
-def resume(schedule: Schedule, *, as_json: AsJson = False) -> None:
-    """Start a paused or auto-disabled schedule again."""
+def resume(schedule: Schedule, *, catch_up: bool = False, as_json: AsJson = False) -> None:
+    """Start a paused or auto-disabled schedule again.
+
+    Parameters
+    ----------
+    catch_up
+        Also backfill the time for which it stood still.
+    """
     client = Client.connect()
-    resumed = client.post(f"{client.schedule_path(schedule)}/resume")
-    report(resumed, as_json, f"Resumed {resumed['name']}.", *_state_in_words(resumed))
+    resumed = client.post(f"{client.schedule_path(schedule)}/resume", {"catch_up": catch_up})
+    news = [f"Resumed {resumed['name']}."]
+    if catch_up and resumed["holes"]:
+        holes = counted(resumed["holes"], "hole")
+        news.append(f"It has {holes}, and `tickbook backfill --status` shows how it catches up.")
+    report(resumed, as_json, " ".join(news), *_state_in_words(resumed))
 
 
 @app.command
@@ -186,6 +200,15 @@ def timing_of(schedule: Json) -> Json:
     if timing["interval"]:
         timing["start_at"] = timing["start_at"] or schedule["next_tick"]
     return given(timing)
+
+
+def _history_in_words(schedule: Json, before: Json | None) -> list[str]:
+    start = schedule["journal_start"]
+    if not (schedule["cover_from"] and start) or (before and before["journal_start"] == start):
+        return []
+    runner = "`auto_recover`" if schedule["auto_recover"] else "`tickbook backfill`"
+    holes = counted(schedule["holes"], "hole")
+    return [f"The journal reaches back to {start}, and has {holes} for {runner} to run."]
 
 
 def _state_in_words(schedule: Json) -> list[str]:

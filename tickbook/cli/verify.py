@@ -10,9 +10,10 @@ from typing import IO
 
 from tickbook.cli.exits import FAILED
 from tickbook.cli.options import STDIN, AsJson, File, read_file
-from tickbook.cli.output import Json, note, print_json, say, span, table
+from tickbook.cli.output import Json, note, print_json, say, span, state_in_words, table
 from tickbook.cli.trust import trusted_keys_file
 from tickbook.core.amounts import counted
+from tickbook.core.audit import Audit
 from tickbook.core.errors import Invalid
 from tickbook.core.limits import MIB
 from tickbook.core.spans import length_of
@@ -66,7 +67,7 @@ def verify(
         print_json(found)
     else:
         _describe(found)
-    if require_coverage and (lack := _lack_of_coverage(found)):
+    if require_coverage and (lack := _lack_of_coverage(verdict.audit, found)):
         note(f"tickbook: authentic, but not covered: {lack}")
         return FAILED
     return 0
@@ -144,16 +145,17 @@ def _describe(found: Json) -> None:
 
 def _hole_in_words(hole: Json) -> str:
     entries = counted(hole["entries"], "entry", "entries")
-    reason = f": {hole['reason']}" if hole["reason"] else ""
-    return f"{span(hole['start'], hole['end'])}, {entries} {hole['state']}{reason}"
+    return f"{span(hole['start'], hole['end'])}, {entries} {state_in_words(hole)}"
 
 
-def _lack_of_coverage(found: Json) -> str | None:
+def _lack_of_coverage(audit: Audit, found: Json) -> str | None:
     if holes := sum(hole["entries"] for hole in found["holes"]):
         return f"{counted(holes, 'entry needs', 'entries need')} recovery"
     if not found["journal"]:
         return "the journal is empty"
-    if uncovered := found["uncovered"]:
-        why = "paused (see --ignore-paused), or" if found["paused_seconds"] else "still"
-        return f"{span(**uncovered[0])} was {why} waiting or running"
+    if unfinished := audit.uncovered(ignore_paused=True):
+        return f"the run of {span(**dict(unfinished[0]))} was still waiting or running"
+    if paused := found["uncovered"]:
+        remedy = "`tickbook backfill --include-paused` runs it, and --ignore-paused excuses it"
+        return f"{span(**paused[0])} was paused; {remedy}"
     return None if found["covered_seconds"] else "no window has been processed yet"

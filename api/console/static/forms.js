@@ -3,7 +3,8 @@
 
 const NOTICE_MS = 6000;
 const DOUBLE_CLICK_MS = 1000;
-const QUEUED = "Accepted. No worker has answered yet, so it will take effect when one does.";
+const FOLLOW_MS = 1000;
+const QUEUED = "Accepted. It takes effect when a worker has carried it out.";
 const UNANSWERED = "Tickbook did not answer. Check whether it took effect before you try again.";
 
 function post(address, body) {
@@ -70,12 +71,27 @@ async function send(form) {
   const reply = await post(form.getAttribute("action"), valuesOf(form)).catch(() => null);
   const answer = await reply?.json().catch(() => null);
   if (answer && reply.status === 202) {
+    sessionStorage.setItem("command", answer.id);
+    setTimeout(followCommand, FOLLOW_MS);
     const stays = document.querySelector("main[data-live]");
     return conclude(form, { notice: QUEUED, location: !stays && `/schedules/${answer.schedule_id}` });
   }
   if (answer && reply.ok) return conclude(form, answer);
   form.removeAttribute("aria-busy");
   refuse(form, answer ?? { detail: UNANSWERED });
+}
+
+// A queued command is followed from page to page, since it may yet be refused.
+async function followCommand() {
+  const id = sessionStorage.getItem("command");
+  if (!id) return;
+  const reply = await fetch(`/commands/${id}`).catch(() => null);
+  const command = await reply?.json().catch(() => null);
+  if (sessionStorage.getItem("command") !== id) return;
+  if (!reply || reply.status >= 500 || command?.state === "QUEUED") return setTimeout(followCommand, FOLLOW_MS);
+  sessionStorage.removeItem("command");
+  if (command?.refusal) notify(`Refused: ${command.refusal.message}.`, true);
+  else if (command?.state === "DONE") notify("Your change has taken effect.");
 }
 
 function valuesOf(form, { withFile = true } = {}) {
@@ -123,6 +139,7 @@ function showWhatApplies(form) {
     for (const field of part.querySelectorAll("[name]")) field.disabled = part.hidden;
   }
   const upload = form.elements.file;
+  if (!upload) return;
   const most = Number(upload.dataset.mostBytes);
   const advice = `This file is past ${most / 2 ** 20} MiB. Store it with: tickbook script put`;
   upload.setCustomValidity(upload.files[0]?.size > most ? advice : "");
@@ -131,13 +148,19 @@ function showWhatApplies(form) {
 function previewAsTyped(form) {
   let timer;
   let newest = 0;
+  // Such a button works only while the preview shows what the form would do now.
+  const guarded = form.querySelector("[data-after-preview]");
   async function preview() {
-    const mine = ++newest;
+    const mine = newest;
     const reply = await post(`${form.getAttribute("action")}/preview`, valuesOf(form, { withFile: false }));
     const html = await reply.text();
-    if (reply.ok && mine === newest) document.getElementById("preview").innerHTML = html;
+    if (!reply.ok || mine !== newest) return;
+    document.getElementById("preview").innerHTML = html;
+    if (guarded) guarded.disabled = !form.querySelector("[data-ready]");
   }
   function changed() {
+    newest++;
+    if (guarded) guarded.disabled = true;
     showWhatApplies(form);
     clearTimeout(timer);
     timer = setTimeout(preview, 150);
@@ -158,3 +181,4 @@ document.querySelectorAll("form[data-preview]").forEach(previewAsTyped);
 if (document.body.hasAttribute("data-needs-zone")) adoptBrowserZone();
 notify(sessionStorage.getItem("notice") ?? "");
 sessionStorage.removeItem("notice");
+setTimeout(followCommand, FOLLOW_MS);
