@@ -45,6 +45,7 @@ async def plan_backfill(
         batch=order.batch,
         total=plan.runs,
         entries=plan.windows,
+        manual_runs=0,
         estimated_cost_micros=None if usual is None else usual * plan.runs,
         max_cost_micros=allowance.budget_micros * most_runs if allowance else None,
     )

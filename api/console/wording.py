@@ -27,6 +27,7 @@ _REASONS = {
     "paused": "The schedule was paused before this could run",
     "archived": "The schedule was deleted before this could run",
     "superseded": "An edit replaced the settings before this could run",
+    "recovery": "It waits for a retry or recovery of an earlier window",
     "history": "It lies before the schedule began",
     "redo": "A backfill was asked to redo it",
     "truncated": "The run delivered only part of what the source has",

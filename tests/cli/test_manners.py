@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -88,12 +89,29 @@ def test_a_queued_command_is_waited_for_and_then_explained(new_stack, monkeypatc
         assert client.post(f"/schedules/{schedule}/pause")["state"] == "PAUSED"
 
 
+def test_a_command_is_waited_for_while_it_adds_history(monkeypatch):
+    client, holes = Client("http://127.0.0.1", "unused"), iter(range(100))
+    queued = {"id": "c", "kind": "create", "schedule_id": "s", "state": "QUEUED", "refusal": None}
+    answers = iter([queued] * 3 + [queued | {"state": "DONE"}])
+    now = iter(range(0, 1000, 3))
+
+    def get(path):
+        return next(answers) if "commands" in path else {"journal_start": 0, "holes": next(holes)}
+
+    monkeypatch.setattr(client, "get", get)
+    clock = SimpleNamespace(monotonic=lambda: next(now), sleep=lambda _: None)
+    monkeypatch.setattr("tickbook.cli.client.time", clock)
+
+    assert client._when_done(queued)["state"] == "DONE"
+
+
 @pytest.mark.parametrize(("last", "done"), [("z", True), ("cz", False)])
 def test_waiting_for_many_changes_shows_progress_and_ends_at_a_stall(
     monkeypatch, capsys, last, done
 ):
     client, polls = Client("http://127.0.0.1", "unused"), iter(["bcz", "cz", last])
     monkeypatch.setattr(client, "all", lambda _: [{"schedule_id": each} for each in next(polls)])
+    monkeypatch.setattr(client, "get", lambda _: {"journal_start": None, "holes": 0})
     monkeypatch.setattr("tickbook.cli.client._PROGRESS_SECONDS", 0)
     monkeypatch.setattr("tickbook.cli.client._STALLED_TIMEOUT_SECONDS", -1)
 
@@ -115,6 +133,7 @@ def test_the_strip_never_hides_a_short_hole():
     segments = [{"start": at(a), "end": at(b), "status": status} for a, b, status in parts]
 
     assert strip({"from": at(0), "to": at(50), "segments": segments}, 5) == ".█X█="
+    assert strip({"from": at(5), "to": at(25), "segments": segments[:1]}, 2) == ".█"
 
 
 def test_a_log_cannot_drive_a_terminal_and_a_pipe_gets_its_bytes(cli, api):

@@ -28,11 +28,11 @@ def test_a_schedule_is_built_runs_and_has_its_hole_closed(page, api):
     expect(page.locator("#timeline rect.hole").first).to_be_visible()
     page.get_by_role("link", name="Edit").click()
     fill(page, "Arguments", "'two words'")
-    expect(page.locator("#preview")).to_contain_text(re.compile("starts epoch 2.*a gap", re.S))
+    expect(page.locator("#preview")).to_contain_text(re.compile("starts epoch 2.*no gap", re.S))
     press(page, "Save")
     expect(page.locator("#timeline")).to_contain_text("Epoch 2")
     press(page, "Pause")
-    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    expect(page.get_by_role("button", name="Resume", exact=True)).to_be_visible()
     api.settle(schedule)
 
     hole = api.entries(schedule, state="FAILED")[-1]

@@ -129,7 +129,7 @@ def test_two_clicks_on_pause_leave_the_schedule_paused(page, api):
     page.on("request", lambda sent: sent.method == "POST" and posted.append(sent.url))
 
     press(page, "Pause")
-    resume = page.get_by_role("button", name="Resume")
+    resume = page.get_by_role("button", name="Resume", exact=True)
     expect(resume).to_be_visible()
     page.clock.run_for(300)
     resume.click(force=True)

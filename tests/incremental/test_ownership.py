@@ -40,7 +40,7 @@ def test_one_run_writes_at_a_time_and_a_success_mends_the_entries_before_it(feed
     api.entries(feed.id, id=skipped["id"], state="SKIPPED", needs_recovery=False)
     api.entries(feed.id, kind="gap", needs_recovery=False)
     api.settle(feed.id)
-    holes = sum(hole.entries for hole in api.verified(feed.id).holes)
+    holes = sum(hole.size for hole in api.verified(feed.id).holes)
     assert holes == api.schedule(feed.id)["holes"] == len(api.journal(feed.id, needs_recovery=True))
     assert feed.delivered() == ["A"]
 

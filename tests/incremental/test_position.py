@@ -62,10 +62,14 @@ def test_a_capped_source_gets_further_each_run_and_says_when_it_cannot(feed):
     block = feed.returns(("A", T), ("B", T), truncated=True)
     assert (feed.last["state"], block["held_reason"]) == ("SUCCEEDED", "truncated")
     assert feed.position() == ("1970-01-01T00:00:00Z", 2)
+    (hole,) = feed.api.journal(feed.id, needs_recovery=True)
+    assert (hole["state"], hole["reason"]) == ("SUCCEEDED", "truncated")
+    assert not feed.api.coverage(feed.id)["complete"] and not feed.api.verified(feed.id).covered()
     assert feed.returns(("A", T), ("B", T), truncated=True)["held_reason"] == "stalled"
     assert feed.last["state"] == "FAILED" and "seen_param" in feed.last["reason"]
     feed.returns(("C", T))
     assert (feed.delivered(), feed.position()) == (["A", "B", "C"], (T, 3))
+    assert feed.api.coverage(feed.id)["complete"]
 
 
 def test_each_fault_holds_the_position_and_delivers_nothing(feed):

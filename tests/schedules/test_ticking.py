@@ -124,13 +124,14 @@ def test_a_backfill_mends_the_holes_and_covers_the_time_before_the_journal(api, 
     asked = {"from": time.strftime("%FT%TZ", time.gmtime(start - 4)), "concurrency": 2}
 
     plan = api.post(path, asked | {"dry_run": True})
-    assert (plan["entries"], plan["manual_runs"]) == (shown["holes"], 4)
+    assert (plan["holes"], plan["history"]) == (shown["holes"], 4)
     assert plan["max_cost_micros"] == plan["total"] * 36_000
     assert not api.runs(schedule, trigger="rerun")
 
     api.post(path, asked)
     done = wait_for(lambda: (b := api.get(path))["state"] == "DONE" and b)
     assert done["succeeded"] == done["total"] == plan["total"]
-    assert len(api.runs(schedule, trigger="manual")) == 4
+    assert len(api.entries(schedule, origin="history", state="SUCCEEDED")) == 4
+    assert not api.runs(schedule, trigger="manual")
     coverage = api.get(f"/schedules/{schedule}/coverage")
     assert (coverage["complete"], coverage["holes"]) == (True, 0)

@@ -32,6 +32,13 @@ def in_seconds(seconds):
     return (datetime.now(UTC) + timedelta(seconds=seconds)).replace(microsecond=0).isoformat()
 
 
+def nightly(days):
+    """The fields of a daily schedule with this many days of history and no tick for hours."""
+    last = (datetime.now(UTC) - timedelta(hours=12)).replace(minute=0, second=0, microsecond=0)
+    start = f"{last - timedelta(days=days):%FT%TZ}"
+    return {"cron": f"0 {last.hour} * * *", "windows": "whole", "cover_from": start}
+
+
 def payload(envelope):
     return json.loads(base64.b64decode(envelope["payload"]))
 
@@ -152,6 +159,14 @@ class Api:
 
     def journal(self, schedule, **filters):
         return self.all(f"/schedules/{schedule}/journal", **filters)
+
+    def coverage(self, schedule, **query):
+        return self.get(f"/schedules/{schedule}/coverage", **query)
+
+    def backfill(self, schedule, **fields):
+        """Starts a backfill, and returns it once it is done."""
+        self.post(path := f"/schedules/{schedule}/backfill", fields)
+        return wait_for(lambda: (found := self.get(path))["state"] == "DONE" and found, 90)
 
     def entries(self, schedule, count=1, timeout=30, **fields):
         """Waits for `count` entries that have these fields, and returns all that do."""

@@ -40,7 +40,7 @@ def test_each_run_lands_in_its_own_region_and_waits_while_that_has_no_worker(
             assert org.logs(run).startswith(str(home))
 
 
-def test_a_run_that_no_worker_takes_within_its_timeout_is_a_failed_start(org):
+def test_a_run_that_no_worker_takes_within_its_timeout_fails(org):
     run = org.ended(org.start("true", region="nowhere", timeout_seconds=1))
     assert (run["state"], run["reason"].split(":")[0]) == ("FAILED", "no_worker")
 
