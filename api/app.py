@@ -17,6 +17,7 @@ from api.v1 import (
     journal,
     members,
     modules,
+    pools,
     receipts,
     recovery,
     runs,
@@ -26,7 +27,7 @@ from api.v1 import (
 )
 
 _V1 = (schedules, commands, journal, recovery, runs, receipts, scripts, modules, workflows)
-_TEAM = (members, identities, credits, links)
+_TEAM = (members, identities, credits, pools, links)
 _ANY_ROUTE: dict[int | str, dict[str, Any]] = {
     202: {"model": CommandStatus, "description": "A command is stored, but not yet answered"},
     "4XX": {"model": problems.Problem, "description": "An RFC 9457 problem"},

@@ -30,7 +30,7 @@ from tickbook.core.timing.windows import Grid
 from tickbook.core.values import Window, floor_second, iso
 from tickbook.settings import DEFAULT_RUNTIME, HOME_REGION
 from tickbook.sources import manifest
-from tickbook.store import catalog, identities
+from tickbook.store import catalog, identities, pools
 from tickbook.store.database import Connection, now
 from tickbook.store.schedules import Saved
 
@@ -75,6 +75,7 @@ class Resolver:
             await self._check_cover_from(policy, timing, work.job, before)
         if work.command:
             self._check_schedulable(work.command, spec, timing, policy)
+        uses = [*work.uses, *await self._pool_used(policy)]
         notify = sorted(set(spec.notify or []))
         terms = Terms(
             name=spec.name,
@@ -88,7 +89,7 @@ class Resolver:
         stored = spec.model_copy(update=settled).model_dump_json(
             include=set(ScheduleSpec.model_fields), exclude_none=True
         )
-        return Saved(stored, terms, work.uses, tracks, notify), position
+        return Saved(stored, terms, uses, tracks, notify), position
 
     async def work(self, work: Work, before: Job | None) -> ResolvedWork:
         if (work.workflow is None) == (work.definition is None):
@@ -144,6 +145,14 @@ class Resolver:
         if definition.deliver and command.incremental is None:
             raise Invalid(f"{command.id} is not incremental", field="definition.deliver")
         return command
+
+    async def _pool_used(self, policy: Policy) -> list[str]:
+        if policy.pool is None:
+            return []
+        if policy.pool not in await pools.sizes(self.sql, self.org_id):
+            remedy = f"create it with `tickbook pool set {policy.pool} SIZE`"
+            raise Invalid(f"no pool is called {policy.pool}; {remedy}", field="pool")
+        return [f"pool:{policy.pool}"]
 
     def _timing(self, spec: ScheduleSpec, before: Saved | None) -> Timing:
         """Keep a saved timing whose meaning is unchanged, even if it is now below the minimum."""

@@ -13,6 +13,7 @@ from tickbook.settings import DEFAULT_RUNTIME
 from tickbook.store import runs, schedules
 from tickbook.temporal.messages import workflow_id
 
+_HOLDERS_NAMED = 5
 _OUTCOME_SHOWN = {
     *("state", "reason", "exit_code", "started_at", "ended_at"),
     *("script_sha256", "output_sha256", "budget_micros", "cost_micros"),
@@ -112,6 +113,7 @@ def run(found: runs.Run) -> replies.Run:
         script=attempt.job.script,
         run_as=attempt.job.run_as,
         region=attempt.job.region,
+        pool=attempt.pool,
     )
 
 
@@ -121,6 +123,10 @@ def _awaited(found: runs.Run) -> str:
         return f"a worker in region {attempt.job.region}: there is none"
     if attempt.not_before > found.now:
         return f"its time, {iso(attempt.not_before)}"
+    if holders := found.pool_holders:
+        more = len(holders) - _HOLDERS_NAMED
+        named = ", ".join(holders[:_HOLDERS_NAMED]) + (f" and {more} more" if more > 0 else "")
+        return f"{found.waiting_for}, which is held by {named}"
     return found.waiting_for or f"a worker in region {attempt.job.region} to start it"
 
 

@@ -26,6 +26,7 @@ from tickbook.core.limits import MIB
 from tickbook.core.recipe import STORE_SCHEME
 from tickbook.core.terms import Policy
 from tickbook.core.timing import preview, zones
+from tickbook.store.pools import sizes
 from tickbook.store.schedules import Schedule
 
 router = console_router()
@@ -136,6 +137,7 @@ async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> R
         scripts=[script.uri for script in (await scripts.list_scripts(session, 1000)).items],
         workflows=[w.name for w in (await workflows.list_workflows(session, EVERYTHING)).items],
         commands=[c.id for module in installed for c in module.commands if c.schedulable],
+        pools={"": "None"} | {name: name for name in await sizes(session.pool, session.org_id)},
         runtimes={"": "Not set"} | {name: name for name in session.settings.runtimes},
         policy=Policy(),
         identities=run_as,

@@ -15,7 +15,7 @@ from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.terms import Policy
 from tickbook.core.values import iso
 
-_TEXTS = ("name", "runtime", "run_as", "region")
+_TEXTS = ("name", "runtime", "run_as", "region", "pool")
 _NUMBERS = (
     *("timeout_seconds", "delay_seconds", "retries"),
     *("retry_backoff_seconds", "pause_after_failures"),

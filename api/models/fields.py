@@ -141,6 +141,8 @@ def _plus(text: str) -> str:
 
 Name = Annotated[str, Field(max_length=200), AfterValidator(_name)]
 Slug = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._-]{0,199}$")]
+PoolName = Slug
+PoolSize = Annotated[int, Field(ge=1, le=10**6, strict=True)]
 Uri = Annotated[str, Field(max_length=1024), AfterValidator(_uri)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
 Args = Annotated[list[str], Field(fail_fast=True), AfterValidator(_args)]

@@ -52,6 +52,7 @@ class Schedule(Reply):
     retry_backoff_seconds: int
     auto_recover: bool
     pause_after_failures: int | None
+    pool: str | None
     notify: list[str]
     paused: bool
 
@@ -137,6 +138,7 @@ class Run(Reply):
     output_sha256: str | None = None
     run_as: str
     region: str
+    pool: str | None
     budget_micros: int | None = None
     cost_micros: int = 0
     incremental: IncrementalBlock | None = None

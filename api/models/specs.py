@@ -13,6 +13,7 @@ from api.models.fields import (
     Instant,
     Micros,
     Name,
+    PoolName,
     Seconds,
     Sha256,
     Slug,
@@ -90,6 +91,7 @@ class ScheduleSpec(TimingSpec, Work):
     retry_backoff_seconds: Annotated[int, Field(ge=1, le=86400)] | None = None
     auto_recover: bool | None = None
     pause_after_failures: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    pool: PoolName | None = None
     notify: Annotated[list[Address], Field(max_length=50)] | None = None
 
 

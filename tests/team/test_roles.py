@@ -62,6 +62,10 @@ TABLE = {
     "GET /workflows/{name}": Rule("member"),
     "PATCH /workflows/{name}": Rule("admin", {"args": ["a"]}),
     "DELETE /workflows/{name}": Rule("admin"),
+    "GET /pools": Rule("member"),
+    "PUT /pools/{name}": Rule("admin", {"size": 2}),
+    "GET /pools/{name}": Rule("member"),
+    "DELETE /pools/{name}": Rule("admin"),
     "GET /schedules": Rule("member"),
     "POST /schedules": Rule("admin", named(**DEFINITION, **SELDOM)),
     "POST /schedules/preview": Rule("member", SELDOM),
@@ -129,6 +133,8 @@ class Team:
                 return owner.member("member").post("/keys")["id"]
             case "scripts":
                 return owner.script("true").removeprefix("store://")
+            case "pools":
+                return owner.call("PUT", f"/pools/{name}", {"size": 1})["name"]
             case "workflows":
                 return owner.post("/workflows", {"name": name, **DEFINITION})["name"]
             case "schedules" if route.startswith("DELETE") and not self.spare():
@@ -172,7 +178,7 @@ def test_a_route_serves_only_those_it_is_for(cluster, team, route):
         assert team.ask(nobody, route).status_code == 401
 
     foreign = team.ask(team.stranger.http, route)
-    if "{" in route and route != "PUT /scripts/{key}":
+    if "{" in route and route not in ("PUT /scripts/{key}", "PUT /pools/{name}"):
         assert (foreign.status_code, foreign.json()["detail"][:3]) == (404, "no ")
     elif route.startswith("GET"):
         ours = [team.owner.id, team.schedule, team.run, team.owner.get("/me")["id"], "ours.fetch"]

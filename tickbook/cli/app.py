@@ -25,7 +25,12 @@ _COMMANDS = {
         "worker": "service:worker",
         "serve": "service:serve",
     },
-    "Schedules": {"schedule": "schedules:app", **ON_A_SCHEDULE, "run": "runs:app"},
+    "Schedules": {
+        "schedule": "schedules:app",
+        **ON_A_SCHEDULE,
+        "run": "runs:app",
+        "pool": "pools:app",
+    },
     "Schedules as code": {
         "apply": "as_code:apply",
         "export": "as_code:export",

@@ -95,6 +95,8 @@ class Policies:
     """Give each hole that has had no attempt one, unasked."""
     pause_after_failures: int | None = None
     """Pause after this many failed runs in a row."""
+    pool: str | None = None
+    """A pool, which limits how many runs of its schedules are alive at once."""
     notify: list[str] | None = None
     """A mail address. May be repeated."""
 

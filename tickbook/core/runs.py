@@ -34,6 +34,7 @@ class Attempt(StrictValue):
     """Part of the queue that `catch_up: all` works through."""
     waited: bool = sparse(False)
     """A scheduled run whose entry was WAITING, and so is in the journal already."""
+    pool: str | None = sparse(None)
     job: Job
 
     @property
@@ -172,6 +173,8 @@ class Claim(Value):
     ahead: bool
     """Still true once closed if no runner took it at its tick: then it never was a run."""
     waiting_for: str | None = None
+    queued: bool = sparse(False)
+    """It has joined its pool's line, and so has no deadline for its start."""
     report: Report | None = None
 
     @property

@@ -37,6 +37,7 @@ class Policy(StrictValue):
     pause_after_failures: int | None = None
     windows: Windows = sparse("cut")
     cover_from: datetime | None = sparse(None)
+    pool: str | None = sparse(None)
 
     @property
     def delay(self) -> timedelta:

@@ -17,6 +17,7 @@ from tickbook.runner.parts import RunnerParts
 from tickbook.runner.slots import Slot
 from tickbook.runner.spec import RunSpec
 from tickbook.store import credits
+from tickbook.store.claims import Admission, Launch
 from tickbook.store.database import persistently
 
 
@@ -62,6 +63,7 @@ class Execution:
             raise
         except Exception as error:
             report = self._report_of(error)
+            self._discard_workload()  # The report frees its place, so the script must end first.
         if report is None:
             self._clean_up()
             return
@@ -70,6 +72,7 @@ class Execution:
         await self._parts.report((self.run_id, report))
         fault_point("after-report")
         self._clean_up()
+        self._parts.pool_line.look_again()
         await self._parts.announcer.announce(self.schedule_id, self.run_id, report)
 
     def _report_of(self, error: Exception) -> Report:
@@ -90,26 +93,44 @@ class Execution:
             if version is None:
                 return None
             may_have_changed = version != spec.catalog_version or run.job.reads_s3
-        if may_have_changed:
-            spec = await self._load(run)
-        if await self._take_slot(run):
-            spec = await self._load(run)
-        workload = self._workload
-        if not (workload and workload.is_ready() and (spec is prepared or spec == prepared)):
-            workload = await self._prepare(spec)
-        if self._slot is None:  # It was given back during slow work.
-            await self._take_slot(run)
-        return await self._launch(spec, workload)
+        if run.pool:
+            await self._parts.pool_line.join(run.id)
+        while True:
+            if run.pool:
+                await self._parts.pool_line.turn(run.id)
+            if may_have_changed or run.pool:
+                spec = await self._load(run)
+            if await self._take_slot(run):
+                spec = await self._load(run)
+            workload = self._workload
+            if not (workload and workload.is_ready() and (spec is prepared or spec == prepared)):
+                workload = await self._prepare(spec)
+            if self._slot is None:  # It was given back during slow work.
+                await self._take_slot(run)
+            if run.pool:
+                await self._reserve_credits(spec)
+            match await self._launch(spec, workload):
+                case "launched":
+                    return await self._follow_launch(workload)
+                case "waiting":
+                    self.start = None
+                    self._clean_up()
+                case "gone":
+                    return None
 
     async def _load(self, run: Attempt, *, afresh: bool = True) -> RunSpec:
         spec = await self._parts.specs.load(run, self._wait_without_slot, afresh=afresh)
-        pool, budget = self._parts.service.pool, spec.allowance.budget_micros
+        if not run.pool:  # A long line must not tie up the credits that its first run needs.
+            await self._reserve_credits(spec)
+        return spec
+
+    async def _reserve_credits(self, spec: RunSpec) -> None:
+        database, budget = self._parts.service.pool, spec.allowance.budget_micros
         if spec.metered and not await persistently(
-            lambda: credits.reserve(pool, spec.org_id, run.id, budget)
+            lambda: credits.reserve(database, spec.org_id, self.run_id, budget)
         ):
             detail = f"too few credits to reserve its budget of {budget} micros"
             raise StartFailure("insufficient_credits", detail)
-        return spec
 
     async def _prepare(self, spec: RunSpec) -> Workload:
         self._discard_workload()
@@ -130,7 +151,7 @@ class Execution:
         await self._slot.granted.wait()
         return True
 
-    async def _launch(self, spec: RunSpec, workload: Workload) -> Report | None:
+    async def _launch(self, spec: RunSpec, workload: Workload) -> Admission:
         fault_point("before-claim")
         self.claiming = True
         self.start = start = Start(
@@ -141,16 +162,20 @@ class Execution:
             handle=workload.handle,
         )
         try:
-            if self.run_id not in await self._parts.launch((self.run_id, start)):
-                return None
-            fault_point("after-claim")
-            self.launched = True
-            workload.start("main")
+            admission = (await self._parts.launch(Launch(spec.run, start)))[self.run_id]
+            if admission == "launched":
+                fault_point("after-claim")
+                self.launched = True
+                workload.start("main")
         finally:
             self.claiming = False
+        return admission
+
+    async def _follow_launch(self, workload: Workload) -> Report:
+        assert self.start
         await asyncio.sleep(0)  # The executor sends the start on this turn of the event loop.
         fault_point("after-launch")
-        return await self._monitor(workload, start)
+        return await self._monitor(workload, self.start)
 
     async def _attach(self, start: Start, handle: str) -> Report:
         self._slot = self._parts.slots.occupy(self.schedule_id)

@@ -2,10 +2,11 @@
 
 from functools import partial
 
-from tickbook.core.runs import Report, Start
+from tickbook.core.runs import Report
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.batcher import Batcher
 from tickbook.runner.executor import Executor
+from tickbook.runner.pool_line import PoolLine
 from tickbook.runner.slots import Slots
 from tickbook.runner.spec import SpecLoader
 from tickbook.service import Service
@@ -20,13 +21,14 @@ class RunnerParts:
         self.executor = executor
         self.specs = SpecLoader(service)
         self.slots = Slots(service.settings.max_running)
+        self.pool_line = PoolLine(service.pool, runner_id)
 
         pool = service.pool
         self.take: Batcher[str, dict[str, int]] = Batcher(
             partial(claims.take, pool, runner_id), most=2000
         )
         # These batches are small, so that the first runs of a burst need not wait for the last.
-        self.launch: Batcher[tuple[str, Start], set[str]] = Batcher(
+        self.launch: Batcher[claims.Launch, dict[str, claims.Admission]] = Batcher(
             service.witness.counting(claims.launch), most=50
         )
         self.report: Batcher[tuple[str, Report], None] = Batcher(

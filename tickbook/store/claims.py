@@ -6,13 +6,14 @@ the launch or loses to it, and only the first report counts.
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tickbook.core.facts import Closing
 from tickbook.core.rules.outcomes import start_deadline
 from tickbook.core.rules.turn import GRACE
 from tickbook.core.runs import CANCELLED_BY, Attempt, Report, Start, never_started
 from tickbook.core.state import State
+from tickbook.store import pools
 from tickbook.store.database import Connection, Sql, now
 
 _DEADLINE = "CASE WHEN ahead THEN take_by ELSE start_by END"
@@ -23,8 +24,9 @@ _MUCH_LATER = "interval '30 seconds'"
 async def offer(connection: Connection, org_id: str, schedule_id: str, run: Attempt) -> None:
     await connection.execute(
         """INSERT INTO claims (run_id, org_id, schedule_id, region, ahead, take_by, start_by,
-                               nudge_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, CASE WHEN $5 THEN $6::timestamptz ELSE $7 END)""",
+                               pool, nudge_at)
+           VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
+                   CASE WHEN $5 THEN $6::timestamptz ELSE $7 END)""",
         run.id,
         org_id,
         schedule_id,
@@ -32,6 +34,7 @@ async def offer(connection: Connection, org_id: str, schedule_id: str, run: Atte
         run.ahead,
         run.not_before + GRACE,
         start_deadline(run),
+        run.pool,
     )
 
 
@@ -91,22 +94,41 @@ async def take(sql: Sql, runner_id: str, run_ids: Sequence[str]) -> dict[str, in
 
 
 async def say_waiting(sql: Sql, waits: Sequence[tuple[str, str]]) -> None:
-    await sql.executemany("UPDATE claims SET waiting_for = $2 WHERE run_id = $1", waits)
+    """A run that waits for something else lets the others in its pool's line go first."""
+    query = "UPDATE claims SET waiting_for = $2, in_line = false WHERE run_id = $1"
+    await sql.executemany(query, waits)
 
 
-async def launch(sql: Sql, runner_id: str, starts: Sequence[tuple[str, Start]]) -> set[str]:
-    """The runs that may be launched. Asking again is safe, since a runner launches only once."""
-    rows = await sql.fetch(
+Admission = Literal["launched", "waiting", "gone"]
+
+
+class Launch(NamedTuple):
+    run: Attempt
+    start: Start
+
+
+async def launch(
+    connection: Connection, runner_id: str, asked: Sequence[Launch]
+) -> dict[str, Admission]:
+    """The answer for each run. Asking again is safe, since a runner launches only once."""
+    pooled = [run.id for run, _ in asked if run.pool]
+    waiting = await pools.must_wait(connection, runner_id, pooled) if pooled else set()
+    starts = {run.id: start.model_dump_json() for run, start in asked if run.id not in waiting}
+    rows = await connection.fetch(
         """UPDATE claims SET stage = 'launched', start = asked.start, waiting_for = NULL,
-               nudge_at = NULL
+               in_line = false, nudge_at = NULL
            FROM unnest($2::text[], $3::text[]) AS asked (run_id, start)
            WHERE claims.run_id = asked.run_id AND runner_id = $1 AND stage IN ('held', 'launched')
            RETURNING claims.run_id""",
         runner_id,
-        [run_id for run_id, _ in starts],
-        [start.model_dump_json() for _, start in starts],
+        list(starts),
+        list(starts.values()),
     )
-    return {row["run_id"] for row in rows}
+    launched = {row["run_id"] for row in rows}
+    return {
+        run.id: "launched" if run.id in launched else "waiting" if run.id in waiting else "gone"
+        for run, _ in asked
+    }
 
 
 async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]) -> None:
@@ -172,7 +194,7 @@ async def give_back(sql: Sql, runner_id: str) -> None:
     """Offer again what a runner held, and have what it reported signalled."""
     await sql.execute(
         """UPDATE claims SET stage = CASE stage WHEN 'held' THEN 'offered' ELSE stage END,
-               runner_id = NULL, waiting_for = NULL, nudge_at = now()
+               runner_id = NULL, waiting_for = NULL, in_line = false, nudge_at = now()
            WHERE runner_id = $1 AND stage IN ('held', 'closed')""",
         runner_id,
     )

@@ -20,7 +20,7 @@ async def read(sql: Sql, schedule_id: str, schedule_count: int) -> Facts:
                EXISTS (SELECT FROM commands WHERE schedule_id = $1 AND answer IS NULL) AS commanded,
                (SELECT json_object_agg(run_id, json_build_object(
                            'stage', stage, 'ahead', ahead, 'waiting_for', waiting_for,
-                           'report', report::json))
+                           'queued', start_by ISNULL, 'report', report::json))
                 FROM claims WHERE schedule_id = $1) AS claims
            FROM (SELECT) AS always LEFT JOIN heads ON schedule_id = $1""",
         schedule_id,

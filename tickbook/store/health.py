@@ -1,6 +1,7 @@
 """Finds the overdue schedules: those whose ticks are not being served, whatever the cause.
 
-`doctor`, the metrics, the heartbeat and the console all use this one definition.
+`doctor`, the metrics, the heartbeat and the console all use this one definition. A run that
+waits for its pool is being served, so it counts only if its region has no worker.
 """
 
 from datetime import timedelta
@@ -38,13 +39,16 @@ async def overdue(sql: Sql, by: timedelta = OVERDUE_AFTER) -> dict[str, Overdue]
                 FROM claims JOIN runs ON runs.id = run_id
                 WHERE stage IN ('offered', 'held') AND trigger = 'scheduled'
                     AND due_at < now() - $1::interval
+                    AND (start_by NOTNULL
+                         OR region NOT IN (SELECT region FROM runners WHERE {ALIVE}))
               UNION ALL
                 SELECT schedule_id, 3, 'clock' FROM heads
                 WHERE NOT finished AND status = 'ACTIVE' AND signed_at > now() + $1::interval
               UNION ALL
                 SELECT schedule_id, 4, obstacle FROM heads
                 WHERE NOT finished AND obstacle IS NOT NULL
-                    AND (obstacle <> 'backlog' OR due_at < now() - $1::interval)
+                    AND (obstacle <> 'backlog' OR due_at < now() - $1::interval
+                         AND schedule_id NOT IN (SELECT schedule_id FROM claims WHERE in_line))
             ) AS found (id, rank, why) JOIN schedules USING (id)
             WHERE NOT direct ORDER BY id, rank""",
         by,

@@ -1,15 +1,14 @@
 """Which workers are alive, and what becomes of the runs of one that is not."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from tickbook.core.runs import Report
 from tickbook.core.values import Value
 from tickbook.store import claims
 from tickbook.store.database import Pool, Sql, transaction
-
-HEARTBEAT_SECONDS = 3
-LOST_AFTER = timedelta(seconds=40)
-ALIVE = "NOT stopped AND seen_at > now() - interval '10 seconds'"
+from tickbook.store.heartbeats import ALIVE as ALIVE
+from tickbook.store.heartbeats import HEARTBEAT_SECONDS as HEARTBEAT_SECONDS
+from tickbook.store.heartbeats import LOST_AFTER as LOST_AFTER
 
 
 class Worker(Value):

@@ -17,6 +17,11 @@ from tickbook.store.runners import ALIVE
 _SELECT = f"""
     SELECT runs.*, payload, key_id, signature, schedules.direct, schedules.name AS schedule_name,
         claims.start, claims.waiting_for, claims.cancelled_by,
+        CASE WHEN claims.in_line THEN ARRAY(
+            SELECT name || ' (' || run_id || ')'
+            FROM claims AS holder JOIN schedules ON schedules.id = holder.schedule_id
+            WHERE holder.org_id = $1 AND holder.pool = claims.pool AND holder.stage = 'launched'
+            ORDER BY name, run_id) END AS pool_holders,
         claims.region IN (SELECT region FROM runners WHERE {ALIVE}) AS has_worker,
         clock_timestamp() AS now
     FROM runs
@@ -49,6 +54,8 @@ class Run:
     event: AttemptOpened | AttemptEnded
     start: Start | None
     waiting_for: str | None
+    pool_holders: list[str] | None
+    """If it waits for a place in its pool, the runs that have one."""
     cancelled_by: str | None
     has_worker: bool
     now: datetime

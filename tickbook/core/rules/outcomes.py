@@ -27,7 +27,7 @@ def end_runs(turn: Turn) -> None:
             _end(turn, run, claim.report)
         elif claim.ahead and turn.now > run.not_before + GRACE:
             turn.close(run, "CANCELLED", "no runner took it at its tick")
-        elif claim.waiting and turn.now >= start_deadline(run):
+        elif claim.waiting and not claim.queued and turn.now >= start_deadline(run):
             _give_up(turn, run, claim)
 
 

@@ -65,6 +65,7 @@ class Turn:
             epoch=self.state.epoch,
             window=window,
             not_before=not_before,
+            pool=self.state.terms.policy.pool,
             job=self.state.terms.job,
             **details,
         )
