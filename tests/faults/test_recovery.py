@@ -52,3 +52,20 @@ async def test_a_backfill_runs_each_entry_once_through_a_restart(api, tmp_path, 
     assert not api.runs(schedule, trigger="scheduled", state="FAILED")
     recorded = await histories(await Client.connect(api.stack.temporal_address), schedule)
     assert max(len(history.events) for history in recorded) < 1000
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+async def test_a_backfill_of_a_thousand_short_runs_loses_no_workflow_task(api):
+    schedule = await after_an_outage(api, api.script("true"), minutes=1001)
+    api.created.append(schedule)
+    api.entries(schedule, state="SUCCEEDED", timeout=90)
+    logged = len(api.stack.output())
+
+    path = f"/schedules/{schedule}/backfill"
+    api.post(path, {"concurrency": 64})
+    done = wait_for(lambda: (backfill := api.get(path))["state"] == "DONE" and backfill, 300)
+
+    assert done["succeeded"] >= 1000
+    assert "not found" not in api.stack.output()[logged:]
+    assert "GrpcMessageTooLarge" not in api.stack.output()[logged:]
