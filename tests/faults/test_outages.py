@@ -70,8 +70,8 @@ def test_with_all_of_temporals_data_lost_schedules_restart_from_their_receipts(n
 
 
 @pytest.mark.slow
-async def test_a_frozen_worker_holds_up_each_schedule_for_five_seconds_at_most(api, tmp_path):
-    """It counts the time allowed to the tasks that the worker took, so speed plays no part."""
+async def test_a_frozen_worker_holds_up_each_schedule_for_one_task_at_most(api, tmp_path):
+    """It counts the tasks that the worker took and sat on, so speed plays no part."""
     temporal, pid = await Client.connect(api.stack.temporal_address), api.stack.pid("worker")
     # Their workflows begin on the worker that will freeze, while their runs are another's.
     schedules = [api.create(region="far") for _ in range(3)]
@@ -91,7 +91,7 @@ async def test_a_frozen_worker_holds_up_each_schedule_for_five_seconds_at_most(a
             for worker, seconds in timed_out_workers_in(history)
             if worker.startswith(f"{pid}@")
         ]
-        assert sum(waits) <= 5
+        assert len(waits) <= 1
 
 
 @pytest.mark.timeout(300)
