@@ -21,6 +21,7 @@ from tickbook.home import Home
 from tickbook.maintenance.chores import do_chores
 from tickbook.maintenance.garbage import collect_garbage_seldom
 from tickbook.maintenance.revival import Revival
+from tickbook.maintenance.wakeups import Wakeups
 from tickbook.notify import mail
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.runner import Runner
@@ -51,6 +52,7 @@ async def work(home: Home, settings: Settings) -> None:
         revival = Revival(service.pool, client, signals)
         journal = JournalActivities(
             service,
+            Wakeups(service.pool, signals),
             searchable_from=await register_attributes(client),
             open_journals=lambda: revival.open_journals,
         )

@@ -8,6 +8,7 @@ from temporalio import activity
 
 from tickbook.core.facts import Closing, Facts
 from tickbook.core.summary import summarize
+from tickbook.maintenance.wakeups import Wakeups
 from tickbook.service import Service
 from tickbook.store import claims, entries, facts, journals, receipts
 from tickbook.store.database import persistently
@@ -18,9 +19,15 @@ log = structlog.get_logger()
 
 class JournalActivities:
     def __init__(
-        self, service: Service, *, searchable_from: float, open_journals: Callable[[], int]
+        self,
+        service: Service,
+        wakeups: Wakeups,
+        *,
+        searchable_from: float,
+        open_journals: Callable[[], int],
     ) -> None:
         self._service = service
+        self._wakeups = wakeups
         self._pool = service.pool
         self._searchable_from = searchable_from
         self._open_journals = open_journals
@@ -48,7 +55,7 @@ class JournalActivities:
 
     @activity.defn
     async def sign_receipt(self, signing: Signing) -> Signed:
-        stored = await persistently(
+        stored, wakeup = await persistently(
             lambda: receipts.append(
                 self._pool,
                 self._service.keyring,
@@ -58,6 +65,8 @@ class JournalActivities:
                 signing.answers,
             )
         )
+        if wakeup:
+            self._wakeups.send_soon(wakeup)
         if stored:
             last_seq = signing.first_seq + len(stored) - 1
             self._service.witness.saw_receipt(signing.schedule_id, last_seq, stored[-1].at)

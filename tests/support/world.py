@@ -20,6 +20,7 @@ from tickbook.core.evolve import evolve
 from tickbook.core.facts import COMMANDS_PER_TURN, Facts
 from tickbook.core.gathering import gather
 from tickbook.core.journal import Journal
+from tickbook.core.reader import Head
 from tickbook.core.rules import decide
 from tickbook.core.rules.outcomes import start_deadline
 from tickbook.core.rules.turn import GRACE
@@ -47,10 +48,10 @@ def span(start, end):
     return Window(start=at(start), end=at(end))
 
 
-def terms(timing, timezone=None, name="job", job=JOB, **policy):
+def terms(timing, timezone=None, name="job", job=JOB, after=(), **policy):
     kind = "cron" if " " in timing or "@" in timing else "interval"
     parsed = parse_timing(**{kind: timing}, timezone=timezone, min_interval_seconds=1)
-    return Terms(name=name, timing=parsed, job=job, policy=Policy(**policy))
+    return Terms(name=name, timing=parsed, job=job, after=list(after), policy=Policy(**policy))
 
 
 def at_once(coroutine):
@@ -65,6 +66,17 @@ def at_once(coroutine):
 class MemoryReader:
     def __init__(self, worlds):
         self.worlds = worlds
+
+    async def head(self, schedule_id):
+        state = self.worlds[schedule_id].state
+        return state and Head(state, f"digest of {state.seq}")
+
+    async def edges(self, schedule_id):
+        return list(self.worlds[schedule_id].edges.values())
+
+    async def queued_changes(self, schedule_id):
+        queued = ((id, each.order) for id, world in self.worlds.items() for each in world.queue)
+        return [(id, order) for id, order in queued if isinstance(order, c.InputChanged)]
 
     async def entries(self, schedule_id, within, where, limit, order="end"):
         journal = self.worlds[schedule_id].entries
@@ -102,6 +114,7 @@ class World:
         terms,
         script=lambda run: (1, "SUCCEEDED"),
         schedule_id="sch_simulated",
+        reader=None,
         **creation,
     ):
         self.now = now
@@ -110,7 +123,9 @@ class World:
         self.has_worker = self.has_slot = True
         self.schedule_count = 0
         self.id = schedule_id
-        self.reader = MemoryReader({self.id: self})
+        self.reader = reader or MemoryReader({})
+        self.reader.worlds[self.id] = self
+        self.edges = {}
         self.state = None
         self.events, self.notices, self.launches = [], [], []
         self.entries = Journal()
@@ -128,7 +143,9 @@ class World:
     def accept(self, order):
         """The API takes a command, whether or not a worker is there to hear of it."""
         number = len(self.answers) + len(self.queue)
-        self.queue.append(c.Command(id=f"cmd{number}", actor="owner", at=self.now, order=order))
+        self.queue.append(
+            c.Command(id=f"{self.id}.{number}", actor="owner", at=self.now, order=order)
+        )
         return self.queue[-1]
 
     def edit(self, **changes):
@@ -172,6 +189,7 @@ class World:
         decision = decide(self.id, self.state, self._facts())
         for event in decision.events:
             self._store(event)
+        self.signed(decision.events)
         for answer in decision.answers:
             command = self.queue.pop(0)
             assert answer.command_id == command.id
@@ -192,6 +210,12 @@ class World:
         self.wake_at = decision.wake_at
         return decision.look_again or any(self.claims[run.id].report for run in submitted)
 
+    def signed(self, events):
+        """Where a pipeline tells the dependants."""
+
+    def launched(self, run):
+        """Where a pipeline lets the script read its inputs."""
+
     def journal(self, window=ALL_TIME):
         """The entries that a user sees."""
         hidden = {run_id for run_id, claim in self.claims.items() if claim.ahead}
@@ -202,9 +226,9 @@ class World:
     def holes(self):
         return list(self.entries.entries(where={"status": "hole"}))
 
-    def covered(self, **options):
+    def covered(self, span=ALL_TIME, **options):
         """What the service calls covered."""
-        return at_once(covered_in(self.reader, self.id, self.state, ALL_TIME, self.now, **options))
+        return at_once(covered_in(self.reader, self.id, self.state, span, self.now, **options))
 
     def audit(self):
         """What `verify` makes of the events."""
@@ -244,6 +268,7 @@ class World:
             outcome = Outcome(state=state, started_at=self.now, ended_at=ended_at)
             self.endings[run.id] = Report(outcome=outcome, position=self.position_report(run))
             self.launches.append((self.now, run))
+            self.launched(run)
             self.move(run.id, stage="launched")
         else:
             self.move(run.id, waiting_for=A_FREE_SLOT)
@@ -276,6 +301,10 @@ class World:
         for change in changes_of(event, self.state.seq):
             self.entries.apply(change)
         match event:
+            case e.Settled():
+                for edge in event.terms.after:
+                    known = self.edges.get(edge.schedule_id, edge)
+                    self.edges[edge.schedule_id] = max(edge, known, key=attrgetter("lookback"))
             case e.AttemptOpened(run=run):
                 self.claims[run.id] = Claim(stage="offered", ahead=run.ahead)
             case e.AttemptWithdrawn():

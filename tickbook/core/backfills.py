@@ -37,20 +37,25 @@ def grid_of(state: State) -> Grid:
     return Grid(state.terms.timing, state.anchor)
 
 
-def missing_history(state: State, earliest: datetime | None) -> Window | None:
-    """The time that must go before the journal's start for it to reach back to `earliest`."""
+def earliest(order: StartBackfill) -> datetime | None:
+    """How far back the journal must reach. Following an upstream's backfill adds no history."""
+    return None if order.root else order.range.start
+
+
+def missing_history(state: State, since: datetime | None) -> Window | None:
+    """The time that must go before the journal's start for it to reach back to `since`."""
     end = state.journal_start or state.cursor
     # An incremental command fetches by its position, so past windows mean nothing to it.
-    if earliest is None or earliest >= end or state.terms.job.incremental:
+    if since is None or since >= end or state.terms.job.incremental:
         return None
     if state.terms.whole:
         grid = grid_of(state)
-        earliest, end = grid.last_tick(earliest), state.journal_start or grid.last_tick(end)
-    return Window(start=earliest, end=end) if earliest < end else None
+        since, end = grid.last_tick(since), state.journal_start or grid.last_tick(end)
+    return Window(start=since, end=end) if since < end else None
 
 
-def next_history(state: State, earliest: datetime | None) -> Cuts | None:
-    span = missing_history(state, earliest)
+def next_history(state: State, since: datetime | None) -> Cuts | None:
+    span = missing_history(state, since)
     return grid_of(state).cut_last(span, _WINDOWS_PER_TURN) if span else None
 
 
@@ -67,7 +72,7 @@ async def next_pause(
 
 
 async def plan(reader: Reader, schedule_id: str, state: State, order: StartBackfill) -> Plan:
-    grid, history = grid_of(state), missing_history(state, order.range.start)
+    grid, history = grid_of(state), missing_history(state, earliest(order))
     paused = []
     if order.include_paused:
         paused = await _paused_parts(reader, schedule_id, state, order.range, limit=None)

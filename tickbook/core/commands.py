@@ -43,6 +43,7 @@ class RunNow(StrictValue):
 class Rerun(StrictValue):
     kind: Literal["rerun-gap"] = "rerun-gap"
     window_start: datetime
+    force: bool = False
 
 
 class SetPosition(StrictValue):
@@ -57,10 +58,24 @@ class StartBackfill(StrictValue):
     batch: int = 1
     redo: bool = False
     include_paused: bool = False
+    downstream: bool = False
+    root: str | None = None
+    """Set if it follows an upstream's backfill: the id of the one that a person started."""
 
 
 class CancelBackfill(StrictValue):
     kind: Literal["cancel-backfill"] = "cancel-backfill"
+    root: str | None = None
+    """If set, only a backfill that follows this one is cancelled."""
+
+
+class InputChanged(StrictValue):
+    """Queued by an upstream's signing transaction. The entries that relied on it become stale."""
+
+    kind: Literal["input-changed"] = "input-changed"
+    upstream: str
+    name: str
+    windows: list[Window]
 
 
 class CancelRun(StrictValue):
@@ -89,6 +104,7 @@ Order = Annotated[
     | StartBackfill
     | CancelBackfill
     | CancelRun
+    | InputChanged
     | Restore,
     Field(discriminator="kind"),
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from tickbook.core.entries import EntryStatus
+from tickbook.core.entries import EntryStatus, covered_by
 from tickbook.core.reader import Reader
 from tickbook.core.spans import difference, intersection, union
 from tickbook.core.state import State
@@ -23,6 +23,8 @@ def covered_time(
     """
     if ignore_paused and state.open_pause:
         counted = union([*counted, Window(start=state.open_pause, end=floor_second(now))])
+    if state.fetched_from and state.journal_start:
+        counted = union([*counted, Window(start=state.fetched_from, end=state.journal_start)])
     return difference(counted, state.attempted)
 
 
@@ -40,7 +42,31 @@ async def covered_in(
     within = Window(start=span.start, end=min(span.end, state.cursor))
     statuses = counted_statuses(ignore_paused=ignore_paused)
     counted = await reader.spans(schedule_id, statuses, within, limit)
-    return intersection(covered_time(state, counted, now, ignore_paused=ignore_paused), [span])
+    covered = intersection(covered_time(state, counted, now, ignore_paused=ignore_paused), [span])
+    return difference(covered, await going_stale(reader, schedule_id, state)) if covered else []
+
+
+async def going_stale(reader: Reader, schedule_id: str, state: State) -> list[Window]:
+    """The covered entries whose input has changed, though the schedule has yet to sign that.
+
+    The change may still be queued for a schedule further upstream. `reader` must see one moment.
+    """
+    queued = await reader.queued_changes(schedule_id) if state.has_had_upstream else []
+    found: dict[str, list[Window]] = {}
+
+    async def of(each: str) -> list[Window]:
+        if each not in found:
+            found[each] = []  # Edges of different epochs may form a cycle.
+            changes = [(o.upstream, w) for to, o in queued if to == each for w in o.windows]
+            for edge in await reader.edges(each):
+                changes += [
+                    (edge.schedule_id, edge.affected_by(w)) for w in await of(edge.schedule_id)
+                ]
+            touched = [await reader.touching(each, w, covered_by(source)) for source, w in changes]
+            found[each] = union(filter(None, touched))
+        return found[each]
+
+    return await of(schedule_id) if queued else []
 
 
 def covered_until(covered: Sequence[Window], start: datetime) -> datetime:

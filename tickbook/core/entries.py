@@ -36,6 +36,8 @@ class Entry(NamedTuple):
     """An open attempt changes none of `status`, `state` and `reason` until it ends."""
     origin: str | None = None
     """The reason why it was first a hole."""
+    inputs: tuple[str, ...] = ()
+    """The schedules that its last attempt relied on."""
     attempts: tuple[str, ...] = ()
     run_id: str | None = None
     """Its open attempt."""
@@ -56,10 +58,15 @@ class Entry(NamedTuple):
         status: EntryStatus = "hole" if self.status == "hole" else "pending"
         return self._replace(status=status, state="RUNNING" if running else "PENDING", reason=None)
 
+    def as_stale(self, reason: str) -> "Entry":
+        return self._replace(
+            status="hole", state="STALE", reason=reason, origin=self.origin or reason
+        )
+
     def matches(self, where: Fields) -> bool:
         for name, wanted in where.items():
             actual = getattr(self, name)
-            if not (wanted.matches(actual) if type(wanted) is Below else actual == wanted):
+            if not (wanted.matches(actual) if type(wanted) in (Below, Has) else actual == wanted):
                 return False
         return True
 
@@ -72,6 +79,16 @@ class Below:
 
     def matches(self, actual: Any) -> bool:
         return actual is not None and actual < self.value
+
+
+@dataclass(frozen=True)
+class Has:
+    """In a `where`, any list that holds this value."""
+
+    value: Any
+
+    def matches(self, actual: Any) -> bool:
+        return self.value in actual
 
 
 @dataclass(frozen=True)
@@ -126,13 +143,18 @@ def changes_of(event: e.Event, seq: int) -> list[Change]:
         case e.PauseReclaimed():
             return _reclaimed(event)
         case e.Invalidated():
-            return _make_holes(event.window, "STALE", event.reason, {"status": "covered"})
+            return _make_holes(event.window, "STALE", event.reason, covered_by(event.upstream))
         case e.Archived():
             return _make_holes(
                 ALL_TIME, "MISSED", "archived", {"status": "pending", "run_id": None}
             )
         case _:
             return []
+
+
+def covered_by(upstream: str | None) -> Fields:
+    """The covered entries, or those of them that relied on an upstream."""
+    return {"status": "covered"} | ({"inputs": Has(upstream)} if upstream else {})
 
 
 def entry_id(schedule_id: str, start: datetime) -> str:
@@ -164,11 +186,17 @@ def _ended(event: e.AttemptEnded, seq: int) -> list[Change]:
     run, outcome, window = event.run, event.outcome, event.run.entry_window
     if window is None:
         return []
-    ended = {"run_id": None, "tried_seq": seq, "retry": run.retry, "retry_at": event.retry_at}
+    ended: dict[str, Any] = {
+        "run_id": None,
+        "tried_seq": seq,
+        "retry": run.retry,
+        "retry_at": event.retry_at,
+    }
     if event.leaves_entry_alone:
         # What somebody has cancelled must not be started again by the rule that started it.
         given_up = outcome.cancelled_by_hand and run.cause != "request"
         return [Update(window, ended if given_up else {"run_id": None})]
+    ended["inputs"] = tuple(each.schedule_id for each in run.upstream)
     recalled = outcome.state == "CANCELLED" and not (
         outcome.started_at or outcome.cancelled_by_hand
     )

@@ -122,6 +122,15 @@ class Invalidated(Stamped):
     type: Literal["invalidated"] = "invalidated"
     window: Window
     reason: str
+    upstream: str | None = sparse(None)
+    """If set, it concerns only the entries and attempts that relied on this schedule."""
+
+
+class RerunQueued(Stamped):
+    """A rerun was asked for, and waits for the entry's inputs."""
+
+    type: Literal["rerun_queued"] = "rerun_queued"
+    window: Window
 
 
 class Missed(Stamped):
@@ -189,6 +198,19 @@ class BackfillStarted(Stamped):
     concurrency: int
     batch: int = sparse(1)
     total: int
+    root: str | None = sparse(None)
+    """For one that goes downstream, the id of the backfill that a person started."""
+    downstream: Window | None = sparse(None)
+    """The time that its dependants follow it over."""
+
+
+class BackfillExtended(Stamped):
+    """An upstream's backfill has reached a schedule that has one already."""
+
+    type: Literal["backfill_extended"] = "backfill_extended"
+    downstream: Window
+    root: str
+    total: int
 
 
 class BackfillEnded(Stamped):
@@ -218,12 +240,14 @@ Event = Annotated[
     | HistoryAdded
     | PauseReclaimed
     | Invalidated
+    | RerunQueued
     | Missed
     | AttemptOpened
     | AttemptWithdrawn
     | AttemptEnded
     | PositionSet
     | BackfillStarted
+    | BackfillExtended
     | BackfillEnded
     | CommandRefused,
     Field(discriminator="type"),

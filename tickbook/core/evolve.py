@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from tickbook.core import events as e
+from tickbook.core.spans import difference, union
 from tickbook.core.state import Backfill, Position, State
 from tickbook.core.terms import Terms
-from tickbook.core.values import SECOND, Window
+from tickbook.core.values import ALL_TIME, SECOND
 
 Changes = dict[str, Any]
 
@@ -18,7 +19,7 @@ def evolve(state: State | None, event: e.Event) -> State:
     if not isinstance(event, e.Created):
         raise ValueError(f"a journal begins with `created`, not `{event.type}`")
     cursor = event.window_start or event.effective_at
-    return State(seq=1, terms=event.terms, epoch=event.epoch, anchor=event.anchor, cursor=cursor)
+    return State(seq=1, cursor=cursor, **_settled(None, event))
 
 
 def fold(state: State | None, events: Iterable[e.Event]) -> State | None:
@@ -49,9 +50,9 @@ def _changes(state: State, event: e.Event) -> Changes:
             cursor = state.cursor if state.journal_start else window.end
             return {"journal_start": window.start, "cursor": cursor}
         case e.Invalidated():
-            return {
-                "stale": dict.fromkeys(state.attempts_in(event.window), event.reason) | state.stale
-            }
+            return _invalidated(state, event)
+        case e.RerunQueued():
+            return {"queued_reruns": [*state.queued_reruns, event.window]}
         case e.Edited():
             return _edited(state, event)
         case e.Paused():
@@ -65,7 +66,7 @@ def _changes(state: State, event: e.Event) -> Changes:
             healthy = {"failed_starts": 0, "failures": 0, "waited_out": False}
             return afresh | healthy | _restarted(state, state.terms, event.effective_at)
         case e.Archived():
-            return {"status": "ARCHIVED", "stopped_by": None, "waiting": 0}
+            return {"status": "ARCHIVED", "stopped_by": None, "waiting": 0, "queued_reruns": []}
         case e.PositionSet():
             generation = state.position.generation + 1 if state.position else 1
             watermark = event.watermark_after
@@ -76,7 +77,12 @@ def _changes(state: State, event: e.Event) -> Changes:
             }
         case e.BackfillStarted():
             plan = {name: value for name, value in event if name in Backfill.model_fields}
-            return {"backfill": Backfill(**plan, seq=state.seq + 1)}
+            return {"backfill": Backfill(**plan, seq=state.seq + 1, spans=[event.range])}
+        case e.BackfillExtended():
+            spans = union([*(state.backfill.spans if state.backfill else []), event.downstream])
+            return _backfill(
+                state, state="RUNNING", spans=spans, root=event.root, total=event.total
+            )
         case e.BackfillEnded():
             return _backfill(state, state="CANCELLED" if event.cancelled else "DONE")
         case e.Created() | e.PauseReclaimed() | e.Restored() | e.CommandRefused():
@@ -88,8 +94,14 @@ def _entered(state: State, start: datetime, end: datetime, *, hole: bool) -> Cha
     return extent | ({"last_hole": end} if hole else {})
 
 
+def _settled(state: State | None, event: e.Settled) -> Changes:
+    upstream = bool(event.terms.after or (state and state.has_had_upstream))
+    terms = {"terms": event.terms, "epoch": event.epoch, "anchor": event.anchor}
+    return terms | {"has_had_upstream": upstream}
+
+
 def _edited(state: State, event: e.Edited) -> Changes:
-    changes: Changes = {"terms": event.terms, "epoch": event.epoch, "anchor": event.anchor}
+    changes = _settled(state, event)
     if event.epoch != state.epoch:
         changes |= _restarted(state, event.terms, event.effective_at)
     else:
@@ -113,6 +125,13 @@ def _stopped(state: State, event: e.Paused | e.AutoDisabled) -> Changes:
     return {"stopped_at": state.stopped_at or start}
 
 
+def _invalidated(state: State, event: e.Invalidated) -> Changes:
+    overtaken = dict.fromkeys(state.attempts_in(event.window, event.upstream), event.reason)
+    # Whoever asks for a redo knows of its holes. Those that an upstream causes are news.
+    news = event.upstream and not state.terms.policy.auto_recover
+    return {"stale": overtaken | state.stale} | ({"last_hole": state.cursor} if news else {})
+
+
 def _opened(state: State, event: e.AttemptOpened) -> Changes:
     run, backfill = event.run, state.backfill
     changes: Changes = {"active": state.active | {run.id: run}}
@@ -121,9 +140,12 @@ def _opened(state: State, event: e.AttemptOpened) -> Changes:
         changes["catching_up"] = run.backlog
     if run.window and run.cause == "backfill" and backfill:
         # 0.1.3 ran history as manual runs. A backfill that it began must not repeat those.
-        start = backfill.range.start if run.entry_window else run.window.end
-        left = Window(start=start, end=backfill.range.end)
-        changes |= _backfill(state, range=left, started=backfill.started + 1)
+        left = backfill.spans if run.entry_window else difference(backfill.spans, [run.window])
+        changes |= _backfill(state, spans=left, started=backfill.started + 1)
+    if state.queued_reruns and (window := run.entry_window):
+        changes["queued_reruns"] = [
+            each for each in state.queued_reruns if not each.overlaps(window)
+        ]
     return changes
 
 
@@ -147,7 +169,14 @@ def _ended(state: State, event: e.AttemptEnded) -> Changes:
     if block and block.held_reason is None and state.position:
         moved = {"watermark": block.watermark_after}
         changes["position"] = state.position.model_copy(update=moved)
-    if run.cause == "backfill" and state.backfill:
+        changes["fetched_from"] = min(block.watermark_before, state.fetched_from or ALL_TIME.end)
+    # It was taken back because an input changed, and is still wanted.
+    postponed = event.stale and event.leaves_entry_alone and not outcome.cancelled_by_hand
+    if postponed and run.cause == "request" and not run.waited and state.status != "ARCHIVED":
+        changes["queued_reruns"] = [*state.queued_reruns, run.window]
+    if postponed and run.cause == "backfill" and state.backfill:
+        changes |= _backfill(state, started=state.backfill.started - 1)
+    elif run.cause == "backfill" and state.backfill:
         count = "succeeded" if outcome.state == "SUCCEEDED" else "failed"
         changes |= _backfill(state, **{count: getattr(state.backfill, count) + 1})
     return changes

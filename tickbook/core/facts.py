@@ -6,7 +6,7 @@ from itertools import chain, islice
 from tickbook.core.commands import Answer, Command
 from tickbook.core.entries import Entry
 from tickbook.core.events import Event
-from tickbook.core.runs import Attempt, Claim, Report
+from tickbook.core.runs import Attempt, Claim, Input, Report
 from tickbook.core.spans import Cuts
 from tickbook.core.state import State
 from tickbook.core.timing.ticks import ticks_after
@@ -24,6 +24,8 @@ class Target(Value):
     retry: int = 0
     retry_at: datetime | None = None
     waiting: bool = False
+    """It is a tick that has yet to run."""
+    ready: bool = True
 
     @classmethod
     def of(cls, *entries: Entry) -> "Target":
@@ -56,6 +58,8 @@ class Preparation(Value):
     entries: Window | None = None
     """The bounds of the entries that a backfill's range touches."""
     runs: int = 0
+    stale: list[Window] = []
+    """The bounds of the entries that a change of input concerns."""
 
 
 class Facts(Value):
@@ -72,9 +76,14 @@ class Facts(Value):
     """By command id, the entry that each rerun names, if it is one that can be rerun."""
     preparation: Preparation | None = None
     waiting: list[Target] = []
+    queued_reruns: list[Target] = []
     retries: list[Target] = []
     holes: list[Target] = []
     backfill: list[Target] = []
+    backfill_waits: bool = False
+    """An upstream has yet to cover, or is still backfilling, time that the backfill needs."""
+    upstream: list[Input] = []
+    """The heads by which the targets were found to be ready."""
 
 
 class Closing(Value):

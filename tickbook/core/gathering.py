@@ -4,17 +4,17 @@ from datetime import datetime
 
 from tickbook.core import backfills
 from tickbook.core import commands as c
-from tickbook.core.entries import ANY, Below, Entry, Fields
-from tickbook.core.facts import Facts, Preparation, Target, ticks_to_weigh
+from tickbook.core.entries import ANY, covered_by
+from tickbook.core.facts import Facts, Preparation, ticks_to_weigh
+from tickbook.core.inputs import Inputs
 from tickbook.core.reader import Reader
 from tickbook.core.rules.handling import catch_up_of, effective_at
-from tickbook.core.rules.recovery import RETRIES_AT_ONCE, WAITING_PER_TURN, recovers_itself
+from tickbook.core.spans import union
 from tickbook.core.state import State
+from tickbook.core.targets import Targets
 from tickbook.core.terms import Terms
 from tickbook.core.timing.windows import Grid
-from tickbook.core.values import ALL_TIME, SECOND, Window
-
-_IDLE_HOLE: Fields = {"status": "hole", "run_id": None}
+from tickbook.core.values import Window
 
 
 async def gather(reader: Reader, schedule_id: str, state: State | None, facts: Facts) -> Facts:
@@ -23,7 +23,7 @@ async def gather(reader: Reader, schedule_id: str, state: State | None, facts: F
     preparation = prepared and await _prepare(reader, schedule_id, state, prepared)
     found: dict[str, object] = {"preparation": preparation}
     if state:
-        targets = _Targets(reader, schedule_id, state)
+        targets = Targets(reader, schedule_id, state, Inputs(reader, state, facts.now))
         found |= {
             "ticks": ticks_to_weigh(state, facts.now, commanded=bool(facts.commands)),
             "reruns": {
@@ -33,15 +33,18 @@ async def gather(reader: Reader, schedule_id: str, state: State | None, facts: F
                 for target in await targets.to_rerun(command.order)
             },
             "waiting": await targets.waiting(),
+            "queued_reruns": await targets.queued_reruns(),
             "retries": await targets.to_retry(),
             "holes": await targets.to_recover(),
             "backfill": await targets.to_backfill(),
+            "backfill_waits": targets.backfill_waits,
+            "upstream": await targets.inputs.heads() if targets.found else [],
         }
     return facts.model_copy(update=found)
 
 
 def _needs_preparing(order: c.Order) -> bool:
-    return isinstance(order, c.Create | c.Edit | c.StartBackfill | c.Resume)
+    return isinstance(order, c.Create | c.Edit | c.StartBackfill | c.Resume | c.InputChanged)
 
 
 async def _prepare(
@@ -57,12 +60,15 @@ async def _prepare(
             if state and settled
             else None,
         )
+    if state and isinstance(order, c.InputChanged):
+        stale = await _relying_entries(reader, schedule_id, state, order)
+        return Preparation(command_id=command.id, stale=stale)
     backfill = (
         order if isinstance(order, c.StartBackfill) else state and catch_up_of(command, state)
     )
     if not (state and backfill):
         return Preparation(command_id=command.id)
-    if history := backfills.next_history(state, backfill.range.start):
+    if history := backfills.next_history(state, backfills.earliest(backfill)):
         return Preparation(command_id=command.id, history=history)
     if backfill.include_paused and (
         pause := await backfills.next_pause(reader, schedule_id, state, backfill.range)
@@ -75,59 +81,19 @@ async def _prepare(
     )
 
 
+async def _relying_entries(
+    reader: Reader, schedule_id: str, state: State, order: c.InputChanged
+) -> list[Window]:
+    found = []
+    for window in order.windows:
+        attempted = state.attempts_in(window, relying_on=order.upstream)
+        where = ANY if attempted else covered_by(order.upstream)
+        found.append(await reader.touching(schedule_id, window, where))
+    return union(filter(None, found))
+
+
 def _window_in_progress(terms: Terms, moment: datetime) -> datetime | None:
     """An interval has no tick before it is saved, so its first window starts then."""
     if not (terms.whole and terms.timing):
         return None
     return moment if terms.timing.interval_seconds else Grid(terms.timing, None).last_tick(moment)
-
-
-class _Targets:
-    """The entries that each rule could give an attempt."""
-
-    def __init__(self, reader: Reader, schedule_id: str, state: State) -> None:
-        self.reader = reader
-        self.schedule_id = schedule_id
-        self.state = state
-
-    async def to_rerun(self, order: c.Rerun) -> list[Target]:
-        first_second = Window(start=order.window_start, end=order.window_start + SECOND)
-        window = await self.reader.touching(self.schedule_id, first_second, ANY)
-        entries = await self.reader.entries(self.schedule_id, [window], ANY, 1) if window else []
-        return [Target.of(entry) for entry in entries if entry.kind != "paused"]
-
-    async def waiting(self) -> list[Target]:
-        if not (self.state.waiting and self.state.status == "ACTIVE"):
-            return []
-        where = {"status": "pending", "run_id": None}
-        return list(map(Target.of, await self._find(ALL_TIME, where, WAITING_PER_TURN)))
-
-    async def to_retry(self) -> list[Target]:
-        if not (recovers_itself(self.state) and self.state.terms.policy.retries):
-            return []
-        where = {**_IDLE_HOLE, "retry_at": Below(ALL_TIME.end)}
-        entries = await self.reader.entries(
-            self.schedule_id, [ALL_TIME], where, RETRIES_AT_ONCE, "retry_at"
-        )
-        return list(map(Target.of, entries))
-
-    async def to_recover(self) -> list[Target]:
-        if not (recovers_itself(self.state) and self.state.terms.policy.auto_recover):
-            return []
-        where = {**_IDLE_HOLE, "tried_seq": Below(1)}
-        return list(map(Target.of, await self._find(ALL_TIME, where, 1)))
-
-    async def to_backfill(self) -> list[Target]:
-        backfill = self.state.running_backfill
-        room = backfill.concurrency - self.state.count_active("backfill") if backfill else 0
-        span = (
-            room and backfill and await self.reader.touching(self.schedule_id, backfill.range, ANY)
-        )
-        if not (backfill and span):
-            return []
-        where = {**_IDLE_HOLE, "tried_seq": Below(backfill.seq)}
-        holes = await self._find(span, where, room * backfill.batch)
-        return list(backfills.in_batches(holes, backfill.batch))[:room]
-
-    async def _find(self, span: Window, where: Fields, limit: int) -> list[Entry]:
-        return await self.reader.entries(self.schedule_id, [span], where, limit)

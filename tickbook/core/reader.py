@@ -1,13 +1,30 @@
 """What the rules may ask about stored journals. PostgreSQL answers, or the simulation does."""
 
 from collections.abc import Sequence
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
+from tickbook.core.commands import InputChanged
 from tickbook.core.entries import Entry, EntryStatus, Fields
+from tickbook.core.state import State
+from tickbook.core.terms import Edge
 from tickbook.core.values import Window
 
 
+class Head(NamedTuple):
+    state: State
+    sha256: str
+
+
 class Reader(Protocol):
+    async def head(self, schedule_id: str) -> Head | None:
+        """None until the schedule has signed its creation."""
+
+    async def edges(self, schedule_id: str) -> list[Edge]:
+        """Every upstream that it has ever had, with the longest lookback that it had then."""
+
+    async def queued_changes(self, schedule_id: str) -> list[tuple[str, InputChanged]]:
+        """The unanswered ones of the schedule and of all that lie upstream of it, by schedule."""
+
     async def entries(
         self,
         schedule_id: str,

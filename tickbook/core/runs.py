@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from tickbook.core.cost import Allowance
-from tickbook.core.terms import Job
+from tickbook.core.terms import Edge, Job
 from tickbook.core.values import StrictValue, Value, Window, sparse
 
 Trigger = Literal["scheduled", "rerun", "manual"]
@@ -15,6 +15,13 @@ Stage = Literal["offered", "held", "launched", "closed"]
 
 A_FREE_SLOT = "a free slot"
 CANCELLED_BY = "cancelled by "
+
+
+class Input(Edge):
+    """An upstream, with the head of its journal when an attempt was opened."""
+
+    seq: int
+    sha256: str
 
 
 class Attempt(StrictValue):
@@ -35,6 +42,10 @@ class Attempt(StrictValue):
     waited: bool = sparse(False)
     """A scheduled run whose entry was WAITING, and so is in the journal already."""
     pool: str | None = sparse(None)
+    """The first run of an entry that was WAITING, and so is in the journal already."""
+    upstream: list[Input] = sparse([])
+    forced: bool = sparse(False)
+    """Somebody had it run whether or not its inputs were covered."""
     job: Job
 
     @property
@@ -65,6 +76,14 @@ class Attempt(StrictValue):
     def automatic(self) -> bool:
         """Nobody asked for it."""
         return self.cause == "tick" or self.recovers
+
+    def relies_on(self, schedule_id: str) -> bool:
+        return any(each.schedule_id == schedule_id for each in self.upstream)
+
+    @property
+    def late_before(self) -> datetime:
+        """A new item that is dated before this may belong to time that is covered already."""
+        return self.window.start if self.window and self.adds_entry else self.not_before
 
     @property
     def adds_entry(self) -> bool:
@@ -137,6 +156,8 @@ class Tally(Value):
     new: int = 0
     suppressed: int = 0
     late: int = 0
+    late_windows: list[Window] = sparse([])
+    """When the new items are dated that belong to earlier windows than the run's."""
     items_sha256: str | None = None
 
 

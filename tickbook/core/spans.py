@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
+from heapq import nlargest
 from itertools import groupby, pairwise
 
-from tickbook.core.values import ALL_TIME, SECOND, Value, Window
+from tickbook.core.values import ALL_TIME, SECOND, Value, Window, floor_second
 
 
 class Cuts(Value):
@@ -49,6 +50,22 @@ def difference(spans: Sequence[Window], removed: Iterable[Window]) -> list[Windo
 
 def intersection(spans: Sequence[Window], others: Sequence[Window]) -> list[Window]:
     return difference(spans, _complement(others))
+
+
+def hull(windows: Sequence[Window]) -> Window | None:
+    """From the earliest start to the latest end."""
+    if not windows:
+        return None
+    return Window(start=min(each.start for each in windows), end=max(each.end for each in windows))
+
+
+def around(moments: Iterable[datetime], most: int) -> list[Window]:
+    """The seconds that hold the moments, with the nearest joined until there are at most `most`."""
+    seconds = sorted(set(map(floor_second, moments)))
+    apart = (n for n in range(1, len(seconds)) if seconds[n] - seconds[n - 1] > SECOND)
+    breaks = sorted(nlargest(most - 1, apart, key=lambda n: seconds[n] - seconds[n - 1]))
+    groups = pairwise([0, *breaks, len(seconds)] if seconds else [])
+    return [Window(start=seconds[first], end=seconds[end - 1] + SECOND) for first, end in groups]
 
 
 def length_of(spans: Iterable[Window]) -> timedelta:

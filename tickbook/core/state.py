@@ -24,7 +24,10 @@ class Backfill(StrictValue):
     seq: int
     """The receipt that started it. It tries each hole that has had no attempt since."""
     state: Literal["RUNNING", "DONE", "CANCELLED"] = "RUNNING"
+    root: str | None = None
     range: Window
+    spans: list[Window]
+    """Where it mends holes: its range, and those of the upstream backfills that it follows."""
     concurrency: int
     batch: int
     total: int
@@ -39,6 +42,7 @@ class State(StrictValue):
     seq: int
     status: Status = "ACTIVE"
     terms: Terms
+    has_had_upstream: bool = False
     epoch: int
     anchor: datetime | None
 
@@ -58,6 +62,7 @@ class State(StrictValue):
     """The open attempts that an invalidation has overtaken, each with its reason."""
     waiting: int = 0
     """How many entries wait for their first run, or are in it after waiting."""
+    queued_reruns: list[Window] = []
     busy_until: datetime | None = None
     """When the last run that blocks ticks ended."""
     catching_up: bool = False
@@ -74,6 +79,8 @@ class State(StrictValue):
     """The end of the newest hole, until a later tick succeeds with none in between."""
 
     position: Position | None = None
+    fetched_from: datetime | None = None
+    """The earliest watermark that a complete incremental run has fetched from."""
     backfill: Backfill | None = None
     spent_micros: int = 0
 
@@ -98,6 +105,11 @@ class State(StrictValue):
         return self.status == "ACTIVE" or (self.terms.whole and self.status != "ARCHIVED")
 
     @property
+    def has_requests(self) -> bool:
+        """Whether somebody has asked for runs that may be waiting for an upstream."""
+        return bool(self.running_backfill or self.queued_reruns)
+
+    @property
     def attempted(self) -> list[Window]:
         """The windows of the entries that have an open attempt."""
         return [run.entry_window for run in self.active.values() if run.entry_window]
@@ -105,9 +117,9 @@ class State(StrictValue):
     def count_active(self, cause: Cause) -> int:
         return sum(run.cause == cause for run in self.active.values())
 
-    def attempts_in(self, window: Window) -> list[str]:
+    def attempts_in(self, window: Window, relying_on: str | None = None) -> list[str]:
         """The open attempts at entries that overlap the window."""
-        runs = self.active.values()
+        runs = (run for run in self.active.values() if not relying_on or run.relies_on(relying_on))
         return [run.id for run in runs if run.entry_window and run.entry_window.overlaps(window)]
 
     @property

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from tickbook.core.timing.ticks import Timing
-from tickbook.core.values import StrictValue, sparse
+from tickbook.core.values import StrictValue, Window, sparse
 
 CatchUp = Literal["latest", "all", "none"]
 Windows = Literal["cut", "whole"]
@@ -44,11 +44,31 @@ class Policy(StrictValue):
         return timedelta(seconds=self.delay_seconds)
 
 
+class Edge(StrictValue):
+    """One upstream schedule, and how much of its time a window needs."""
+
+    schedule_id: str
+    lookback_seconds: int = 0
+    ignore_paused: bool = False
+
+    @property
+    def lookback(self) -> timedelta:
+        return timedelta(seconds=self.lookback_seconds)
+
+    def needed_for(self, window: Window) -> Window:
+        return Window(start=window.start - self.lookback, end=window.end)
+
+    def affected_by(self, changed: Window) -> Window:
+        """A window needs some of the upstream's `changed` time if it overlaps this."""
+        return Window(start=changed.start, end=changed.end + self.lookback)
+
+
 class Terms(StrictValue):
     name: str
     timing: Timing | None
     """None for a direct run, whose journal holds that one run."""
     job: Job
+    after: list[Edge] = sparse([])
     policy: Policy = Policy()
     notify_sha256: str | None = None
     """Gives a change of addresses a receipt without putting them in one."""
@@ -64,7 +84,7 @@ class Terms(StrictValue):
         return self.policy.skip_if_running or self.job.incremental
 
     def start_an_epoch_after(self, before: "Terms") -> bool:
-        return (self.timing, self.job) != (before.timing, before.job)
+        return (self.timing, self.job, self.after) != (before.timing, before.job, before.after)
 
 
 class PositionChange(StrictValue):

@@ -16,6 +16,7 @@ from tickbook.maintenance.garbage import OldGarbage
 from tickbook.maintenance.liveness import Liveness
 from tickbook.maintenance.redelivery import Redelivery
 from tickbook.maintenance.revival import Revival
+from tickbook.maintenance.wakeups import Wakeups
 from tickbook.runner.runner import Runner
 from tickbook.service import Service
 from tickbook.store import runners
@@ -35,6 +36,7 @@ async def do_chores(
         "redeliver commands": (0.5, redelivery.commands),
         "redeliver claims": (0.5, redelivery.claims),
         "redeliver ticks": (30, redelivery.ticks),
+        "redeliver wakeups": (2, Wakeups(service.pool, signals).redeliver),
         "revival": (5, revival.start_missing),
         "stop cancelled runs": (0.25, runner.stop_cancelled),
         "stop disowned runs": (runners.HEARTBEAT_SECONDS, runner.stop_disowned),

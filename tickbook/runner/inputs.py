@@ -19,6 +19,8 @@ class Reading(Value):
     spec: Incremental
     generation: int
     watermark: datetime
+    late_before: datetime | None = None
+    """0.1.3 noted none."""
 
 
 class RunNotes(Value):
@@ -35,6 +37,7 @@ async def write_input(service: Service, schedule_id: str, spec: RunSpec, path: P
         reading = await persistently(
             lambda: _write_with_position(service, schedule_id, incremental, given, path)
         )
+        reading = reading.model_copy(update={"late_before": spec.run.late_before})
     else:
         path.write_text(json.dumps(given))
     return RunNotes(org_id=spec.org_id, is_command=spec.recipe.command is not None, reading=reading)

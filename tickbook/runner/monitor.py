@@ -131,6 +131,7 @@ class RunMonitor:
             ended_at=result.ended_at,
             spec=reading.spec if reading else None,
             watermark=reading.watermark if reading else None,
+            late_before=reading.late_before if reading else None,
             items_file=self.workload.deliver_input if self.start.deliver_sha256 else None,
         )
         return await store_output(service.pool, request)

@@ -25,6 +25,7 @@ from tickbook.core.incremental import Incremental
 from tickbook.core.position import Held, Item, cutoff, newest_time, read_batch, stalled
 from tickbook.core.quoting import brief
 from tickbook.core.runs import Tally
+from tickbook.core.spans import around
 from tickbook.core.values import Value
 from tickbook.runner import json_text
 from tickbook.runner.handler_host import UNREADABLE_KEY
@@ -51,6 +52,7 @@ class OutputRequest(Value):
     spec: Incremental | None = None
     """With the watermark, if items are to be read from the output."""
     watermark: datetime | None = None
+    late_before: datetime | None = None
     items_file: Path | None = None
     """Where the new items go, as the deliver script's input."""
 
@@ -149,11 +151,13 @@ class _OutputReader:
         except ValueError as error:  # Python refuses to parse a number of thousands of digits.
             raise Held("unreadable_output", f"the output cannot be read: {error}") from None
         new, since = await self._unknown(batch.items), cutoff(spec, watermark)
+        late = (item.time for item in new if item.time < (self.request.late_before or since))
         self.summary["tally"] = tally = Tally(
             returned=batch.returned,
             new=len(new),
             suppressed=batch.returned - len(new),
             late=sum(item.time < since for item in new),
+            late_windows=around(late, limits.LATE_WINDOWS),
         )
         if stall := stalled(len(new), batch.truncated):
             raise stall

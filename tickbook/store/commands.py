@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from tickbook.core.commands import Answer, Command, Order
 from tickbook.core.errors import NotFound
+from tickbook.core.events import SCHEDULER
 from tickbook.core.facts import COMMANDS_PER_TURN
 from tickbook.store.database import Connection, Row, Sql
 from tickbook.store.ids import new_id
@@ -34,6 +35,18 @@ async def enqueue(connection: Connection, schedule_id: str, actor: str, order: O
         order.model_dump_json(),
     )
     return _command(row)
+
+
+async def enqueue_from_upstream(
+    connection: Connection, orders: Sequence[tuple[str, Order]]
+) -> None:
+    """These take no lock, since their order among people's commands does not matter."""
+    if orders:
+        await connection.executemany(
+            """INSERT INTO commands (id, org_id, schedule_id, actor, body)
+               SELECT $1, org_id, id, $3, $4 FROM schedules WHERE id = $2""",
+            [(new_id("cmd"), to, SCHEDULER, order.model_dump_json()) for to, order in orders],
+        )
 
 
 async def unanswered(sql: Sql, schedule_id: str) -> list[Command]:

@@ -3,7 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from tickbook.core.entries import Below, Entry, EntryStatus, Fields
+from tickbook.core.commands import InputChanged
+from tickbook.core.entries import Below, Entry, EntryStatus, Fields, Has
+from tickbook.core.reader import Head
+from tickbook.core.state import State
+from tickbook.core.terms import Edge
 from tickbook.core.values import Window
 from tickbook.store.database import Row, Sql
 
@@ -14,7 +18,9 @@ COLUMNS = ", ".join(
 
 def entry_of(row: Row) -> Entry:
     """Reads a row that begins with `COLUMNS`."""
-    return Entry(*row[: len(Entry._fields)])._replace(attempts=tuple(row["attempts"]))
+    return Entry(*row[: len(Entry._fields)])._replace(
+        inputs=tuple(row["inputs"]), attempts=tuple(row["attempts"])
+    )
 
 
 async def latest(sql: Sql, schedule_id: str, limit: int) -> list[Entry]:
@@ -41,6 +47,8 @@ class Query:
         return " AND ".join(self._condition(*each) for each in where.items()) or "true"
 
     def _condition(self, column: str, wanted: object) -> str:
+        if isinstance(wanted, Has):
+            return f"{self.add(wanted.value)} = ANY({column})"
         if isinstance(wanted, Below):
             return f"{column} < {self.add(wanted.value)}"
         return f"{column} IS NULL" if wanted is None else f"{column} = {self.add(wanted)}"
@@ -51,6 +59,27 @@ class StoredJournals:
 
     def __init__(self, sql: Sql) -> None:
         self.sql = sql
+
+    async def head(self, schedule_id: str) -> Head | None:
+        query = "SELECT state, digest FROM heads WHERE schedule_id = $1 AND seq > 0"
+        row = await self.sql.fetchrow(query, schedule_id)
+        return Head(State.model_validate_json(row["state"]), row["digest"]) if row else None
+
+    async def edges(self, schedule_id: str) -> list[Edge]:
+        query = "SELECT upstream_id, lookback_seconds FROM edges WHERE schedule_id = $1 ORDER BY 1"
+        rows = await self.sql.fetch(query, schedule_id)
+        return [Edge(schedule_id=row[0], lookback_seconds=row[1]) for row in rows]
+
+    async def queued_changes(self, schedule_id: str) -> list[tuple[str, InputChanged]]:
+        rows = await self.sql.fetch(
+            """WITH RECURSIVE reached (schedule_id) AS (
+                   SELECT $1::text
+                   UNION SELECT upstream_id FROM edges JOIN reached USING (schedule_id))
+               SELECT schedule_id, body FROM commands JOIN reached USING (schedule_id)
+               WHERE answer IS NULL AND body LIKE '{"kind":"input-changed",%'""",
+            schedule_id,
+        )
+        return [(row[0], InputChanged.model_validate_json(row[1])) for row in rows]
 
     async def entries(
         self,

@@ -4,17 +4,28 @@ from pydantic import TypeAdapter
 
 from tickbook.core.facts import Facts
 from tickbook.core.gathering import gather
+from tickbook.core.rules.recovery import has_targets
 from tickbook.core.runs import Claim
+from tickbook.core.state import State
 from tickbook.store import commands
-from tickbook.store.database import Sql
+from tickbook.store.database import Pool, Sql, snapshot
 from tickbook.store.entries import StoredJournals
 from tickbook.store.receipts import state_of
 
 _CLAIMS = TypeAdapter(dict[str, Claim])
 
 
-async def read(sql: Sql, schedule_id: str, schedule_count: int) -> Facts:
-    """In the usual case this is one query."""
+async def read(pool: Pool, schedule_id: str, schedule_count: int) -> Facts:
+    """In the usual case this is one query. Upstream journals are read as of a single moment."""
+    state, facts = await _read_own(pool, schedule_id, schedule_count)
+    if state and state.terms.after and (facts.commands or has_targets(state)):
+        async with snapshot(pool) as connection:
+            state, facts = await _read_own(connection, schedule_id, schedule_count)
+            return await gather(StoredJournals(connection), schedule_id, state, facts)
+    return await gather(StoredJournals(pool), schedule_id, state, facts)
+
+
+async def _read_own(sql: Sql, schedule_id: str, schedule_count: int) -> tuple[State | None, Facts]:
     (row,) = await sql.fetch(
         """SELECT clock_timestamp() AS now, seq, state,
                EXISTS (SELECT FROM commands WHERE schedule_id = $1 AND answer IS NULL) AS commanded,
@@ -32,4 +43,4 @@ async def read(sql: Sql, schedule_id: str, schedule_count: int) -> Facts:
         commands=await commands.unanswered(sql, schedule_id) if row["commanded"] else [],
         claims=_CLAIMS.validate_json(row["claims"] or "{}"),
     )
-    return await gather(StoredJournals(sql), schedule_id, state_of(row), facts)
+    return state_of(row), facts

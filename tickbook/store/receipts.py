@@ -1,14 +1,19 @@
 """The chain of receipts: appending to it, and reading it back."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tickbook.core import events as e
 from tickbook.core.commands import Answer
 from tickbook.core.evolve import evolve
 from tickbook.core.facts import next_due
 from tickbook.core.overdue import obstacle
+from tickbook.core.spans import intersection, union
 from tickbook.core.state import State
+from tickbook.core.upstream import changed_time
+from tickbook.core.values import Window
 from tickbook.faults import fault_point
 from tickbook.notify.notices import notice_of
 from tickbook.receipts.envelope import Envelope, Signer
@@ -19,13 +24,18 @@ from tickbook.receipts.payloads import (
     Receipt,
     digest_of,
 )
-from tickbook.store import claims, commands, credits, outbox, positions, projection
+from tickbook.store import claims, commands, credits, dependants, outbox, positions, projection
 from tickbook.store.database import Connection, Pool, Row, Sql, transaction
 from tickbook.store.keyring import CURRENT_KEY_ID, Keyring
 
 PAGE = 1000
 _CATCH_UP_PAGE = 20
 """Stored events that go to a workflow at once: few enough for one Temporal payload."""
+
+
+class Appended(NamedTuple):
+    events: list[e.Event]
+    wakeup: dependants.Wakeup | None = None
 
 
 @dataclass
@@ -45,13 +55,15 @@ class _Head:
         self.holes += await projection.project(
             connection, self.org_id, self.schedule_id, self.seq, event
         )
+        if isinstance(event, e.Settled) and self.state.has_had_upstream:
+            await dependants.record_edges(connection, self.schedule_id, event.terms.after)
         return self.state
 
     async def save(self, connection: Connection) -> None:
         if state := self.state:
             await connection.execute(
                 """UPDATE heads SET seq = $2, digest = $3, state = $4, status = $5, finished = $6,
-                       watermark = $7, holes = $8, due_at = $9, obstacle = $10,
+                       watermark = $7, holes = $8, due_at = $9, obstacle = $10, has_requests = $11,
                        signed_at = greatest(signed_at, now())
                    WHERE schedule_id = $1""",
                 self.schedule_id,
@@ -66,6 +78,7 @@ class _Head:
                 self.holes,
                 next_due(state),
                 obstacle(state),
+                state.has_requests,
             )
 
 
@@ -85,14 +98,16 @@ async def append(
     first_seq: int,
     events: Sequence[e.Event],
     answers: Sequence[Answer],
-) -> list[e.Event]:
+) -> Appended:
     """Sign and store events, with all that follows from them, and return what is stored.
 
     If `first_seq` is taken, nothing is written, and the events that took it are returned.
+    Nothing is written either if the input of an attempt that they open has changed meanwhile.
     """
     async with transaction(pool) as connection:
         (row,) = await connection.fetch(
-            f"""SELECT org_id, seq, digest, state, holes, {CURRENT_KEY_ID} AS key_id,
+            f"""SELECT org_id, seq, digest, state, holes, has_dependants,
+                    {CURRENT_KEY_ID} AS key_id,
                     (SELECT metered FROM organizations WHERE id = org_id),
                     -- A worker that freezes now must let go when its turn is offered to another.
                     set_config('idle_in_transaction_session_timeout', '5s', true)
@@ -101,7 +116,9 @@ async def append(
         )
         if row["seq"] != first_seq - 1:
             stored = await envelopes(connection, schedule_id, first_seq - 1, _CATCH_UP_PAGE)
-            return [event_of(envelope.payload) for envelope in stored]
+            return Appended([event_of(envelope.payload) for envelope in stored])
+        if not await _inputs_stand(connection, events):
+            return Appended([])
         head = _Head(row["org_id"], schedule_id, row["digest"], state_of(row), row["holes"])
         signer = await keyring.signer(connection, row["key_id"])
         for event in events:
@@ -110,9 +127,32 @@ async def append(
         await commands.answer(connection, answers)
         if row["metered"]:
             await credits.settle(connection, head.org_id, events)
+        wakeup = None
+        if row["has_dependants"] and head.state:
+            wakeup = await dependants.tell(connection, schedule_id, head.state, events)
         fault_point("before-commit")
     fault_point("after-commit")
-    return list(events)
+    return Appended(list(events), wakeup)
+
+
+async def _inputs_stand(connection: Connection, events: Sequence[e.Event]) -> bool:
+    """Whether what each new attempt relies on is as it was read. The lock keeps it so.
+
+    A change that commits later will find the attempt, and make it stale.
+    """
+    needs = defaultdict[tuple[str, int], list[Window]](list)
+    for run in (event.run for event in events if isinstance(event, e.AttemptOpened)):
+        for each in run.upstream:
+            assert run.window
+            needs[each.schedule_id, each.seq].append(each.needed_for(run.window))
+    for (upstream_id, seq), needed in sorted(needs.items()):
+        lock = "SELECT seq FROM heads WHERE schedule_id = $1 FOR SHARE"
+        if unread := await connection.fetchval(lock, upstream_id) - seq:
+            since = await envelopes(connection, upstream_id, seq, unread)
+            changed = union(w for each in since for w in changed_time(event_of(each.payload)))
+            if intersection(changed, union(needed)):
+                return False
+    return True
 
 
 async def _append_one(connection: Connection, signer: Signer, head: _Head, event: e.Event) -> None:
@@ -155,6 +195,7 @@ async def rebuild(pool: Pool, schedule_id: str, *, if_outdated: bool = False) ->
                WHERE id = $1 ON CONFLICT (schedule_id) DO UPDATE SET holes = 0 RETURNING org_id""",
             schedule_id,
         )
+        await dependants.mark_if_relied_on(connection, schedule_id)
         await projection.erase(connection, schedule_id)
         head = _Head(org_id, schedule_id)
         async for page in pages(connection, schedule_id):

@@ -28,7 +28,15 @@ JOURNAL_QUERY = "journal"
 LATEST_ENTRIES = 10
 SIGNALS = (
     *("create", "pause", "resume", "edit-epoch", "archive", "restore"),
-    *("run-now", "rerun-gap", "cancel-run", "backfill", "cancel-backfill", "set-position"),
+    *(
+        "run-now",
+        "rerun-gap",
+        "cancel-run",
+        "backfill",
+        "cancel-backfill",
+        "set-position",
+        "input-changed",
+    ),
     *(RUN_FINISHED, NUDGE),
 )
 

@@ -102,13 +102,17 @@ async def _cancellably(update: Awaitable[object]) -> None:
         raise
 
 
-async def send_all(signals: Iterable[Awaitable[bool]]) -> None:
-    """A few at a time. Once Temporal is seen to be away, the rest wait for the next round."""
+async def send_all(signals: Iterable[Awaitable[bool]]) -> bool:
+    """Send a few at a time, and say whether all arrived.
+
+    Once Temporal is seen to be away, the rest wait for the next round.
+    """
     remaining = iter(signals)
 
-    async def send() -> None:
+    async def send() -> bool:
         for signal in remaining:
             if not await signal:
-                return
+                return False
+        return True
 
-    await asyncio.gather(*(send() for _ in range(8)))
+    return all(await asyncio.gather(*(send() for _ in range(8))))

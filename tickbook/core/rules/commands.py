@@ -7,7 +7,7 @@ from tickbook.core.rules.handling import Handling, NotYet, Refused
 from tickbook.core.rules.turn import Turn
 from tickbook.core.runs import Attempt
 
-_WHEN_ARCHIVED = (c.Archive, c.Restore, c.CancelRun)
+_WHEN_ARCHIVED = (c.Archive, c.Restore, c.CancelRun, c.InputChanged)
 
 
 def apply(turn: Turn, command: c.Command) -> None:
@@ -31,14 +31,18 @@ def _handle(handling: Handling) -> Attempt | None:
         case c.RunNow():
             return requests.run_now(handling, order)
         case c.Rerun():
-            return requests.rerun(handling)
+            return requests.rerun(handling, order)
         case c.CancelRun():
             # Its claim was marked when it was queued, so that a script stops with Temporal down.
             return None
+        case c.InputChanged():
+            requests.input_changed(handling, order)
+        case c.StartBackfill(root=str(root)):
+            requests.follow_backfill(handling, order, root)
         case c.StartBackfill():
             requests.start_backfill(handling, order)
         case c.CancelBackfill():
-            requests.cancel_backfill(handling)
+            requests.cancel_backfill(handling, order.root)
         case c.Create():
             handling.add_history()
         case c.Edit():

@@ -36,9 +36,12 @@ def start_deadline(run: Attempt) -> datetime:
 
 
 def recall_unwanted(turn: Turn) -> None:
-    """Take back the waiting runs of a schedule that stopped itself, or of a cancelled backfill."""
+    """Take back waiting runs whose schedule stopped, backfill was cancelled or input changed."""
     if turn.state.status != "ACTIVE":
         recall_automatic(turn, "the schedule stopped before it started")
+    for run in turn.waiting_runs():
+        if run.upstream and run.id in turn.state.stale and not run.forced:
+            turn.close(run, "CANCELLED", "an input changed before it started")
     if not turn.state.running_backfill:
         for run in turn.waiting_runs():
             if run.cause == "backfill":
@@ -81,7 +84,9 @@ def _end(turn: Turn, run: Attempt, report: Report) -> None:
     position, outcome = turn.state.position, report.outcome
     block = _account(run, report, position) if position and run.job.incremental else None
     mends, stale = None, turn.state.stale.get(run.id)
-    if position and block and block.held_reason is None and outcome.started_at and not stale:
+    # With an upstream, each entry has inputs of its own, so one run speaks for no other.
+    complete = block and block.held_reason is None and not (stale or run.upstream)
+    if position and complete and outcome.started_at:
         mends = Window(start=position.set_at, end=outcome.started_at)
     turn.record(
         e.AttemptEnded(

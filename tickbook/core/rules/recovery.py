@@ -15,15 +15,22 @@ def recovers_itself(state: State) -> bool:
     return state.status == "ACTIVE" and bool(policy.retries or policy.auto_recover)
 
 
+def has_targets(state: State) -> bool:
+    """Whether any entry could be due for an attempt."""
+    return bool(state.has_requests or state.waiting or recovers_itself(state))
+
+
 def recover(turn: Turn) -> None:
     state, facts = turn.state, turn.facts
-    if not (state.running_backfill or state.waiting or recovers_itself(state)):
+    if not has_targets(state):
         return
     if turn.events:
         turn.look_again = True  # Those events may have made or mended holes.
         return
     for target in facts.waiting:
         _attempt(turn, target, "tick", at_once=None)
+    for target in facts.queued_reruns:
+        _attempt(turn, target, "request", at_once=None)
     for target in facts.retries:
         if target.retry_at and target.retry_at > turn.now:
             turn.wake(target.retry_at)
@@ -42,8 +49,10 @@ def _continue_backfill(turn: Turn, backfill: Backfill) -> None:
         _attempt(turn, target, "backfill", backfill.concurrency)
     state = turn.state
     # An attempt that has become stale will leave a hole, which is this backfill's to mend.
-    coming = state.stale.keys() & state.attempts_in(backfill.range)
-    if not (turn.facts.backfill or coming or state.count_active("backfill")):
+    coming = any(state.stale.keys() & state.attempts_in(span) for span in backfill.spans)
+    if not (
+        turn.facts.backfill or turn.facts.backfill_waits or coming or state.count_active("backfill")
+    ):
         turn.record(e.BackfillEnded(at=turn.now, id=backfill.id, cancelled=False))
 
 
@@ -66,6 +75,7 @@ def _attempt(turn: Turn, target: Target, cause: Cause, at_once: int | None) -> N
             attempt=target.attempts + 1,
             retry=target.retry + 1 if cause == "retry" else 0,
             waited=cause == "tick",
+            upstream=turn.facts.upstream,
         )
 
 
@@ -73,4 +83,4 @@ def _excludes(state: State, run: Attempt, cause: Cause) -> bool:
     """Whether an open run must end before an attempt with this cause starts."""
     if run.writes_position and state.terms.job.incremental:
         return True
-    return state.terms.exclusive and run.automatic and cause != "backfill"
+    return state.terms.exclusive and run.automatic and cause not in ("backfill", "request")

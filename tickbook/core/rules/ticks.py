@@ -129,17 +129,21 @@ def _lead(turn: Turn, window: timedelta) -> timedelta:
 
 
 def _reason_to_wait(state: State) -> str | None:
+    if state.terms.after:
+        return "upstream"
     recovering = any(run.recovers for run in state.active.values())
     return "recovery" if state.terms.exclusive and (recovering or state.waiting) else None
 
 
 def _busy(state: State) -> bool:
-    return any(run.blocks_ticks for run in state.active.values())
+    """With an upstream, every tick waits its turn as an entry, so no run is in its way."""
+    return not state.terms.after and any(run.blocks_ticks for run in state.active.values())
 
 
 def _was_busy(state: State, tick: datetime) -> bool:
     """A decision may come late, when the run that the tick met has ended."""
-    return state.busy_until is not None and state.busy_until > tick + state.terms.policy.delay
+    until = None if state.terms.after else state.busy_until
+    return until is not None and until > tick + state.terms.policy.delay
 
 
 def _overlaps(turn: Turn, tick: datetime) -> bool:

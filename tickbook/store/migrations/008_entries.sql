@@ -23,6 +23,7 @@ CREATE TABLE entries (
     state text NOT NULL,
     reason text,
     origin text,
+    inputs text[] NOT NULL DEFAULT '{}',
     attempts text[] NOT NULL DEFAULT '{}',
     run_id text,
     tried_seq bigint NOT NULL DEFAULT 0,

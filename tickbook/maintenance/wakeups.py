@@ -1,0 +1,33 @@
+"""Signals the schedules that rely on one whose journal has news for them."""
+
+import asyncio
+from contextlib import suppress
+
+from tickbook.store import dependants
+from tickbook.store.database import UNAVAILABLE, Pool
+from tickbook.store.dependants import Wakeup
+from tickbook.temporal.signals import Signals, send_all
+
+
+class Wakeups:
+    def __init__(self, pool: Pool, signals: Signals) -> None:
+        self._pool = pool
+        self._signals = signals
+        self._sending: set[asyncio.Task[None]] = set()
+
+    def send_soon(self, wakeup: Wakeup) -> None:
+        """The upstream's own turn does not wait for it. Its row stays until all were told."""
+        task = asyncio.create_task(self._send(wakeup))
+        self._sending.add(task)
+        task.add_done_callback(self._sending.discard)
+
+    async def redeliver(self) -> None:
+        for wakeup in await dependants.due_for_nudge(self._pool):
+            await self._send(wakeup)
+
+    async def _send(self, wakeup: Wakeup) -> None:
+        with suppress(*UNAVAILABLE):
+            why = f"the upstream {wakeup.upstream_id} has news"
+            waiting = await dependants.to_wake(self._pool, wakeup)
+            if await send_all(self._signals.nudge(each, why) for each in waiting):
+                await dependants.note_woken(self._pool, wakeup)
