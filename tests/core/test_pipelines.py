@@ -215,6 +215,20 @@ def test_archiving_makes_holes_of_waiting_entries(pipeline):
     assert [(entry.state, entry.reason) for entry in report.holes] == [("MISSED", "archived")]
 
 
+def test_a_restore_makes_holes_of_waiting_entries_since_they_may_have_run(pipeline):
+    source = pipeline.add("source", HOURLY, script=fails_at("01:00"))
+    report = pipeline.add("report", HOURLY, ["source"], windows="whole")
+    pipeline.run_until("01:30")
+    ask(pipeline, report, c.Restore(backed_up_at=at("01:20")))
+    ask(pipeline, report, c.Resume())
+    ask(pipeline, source, c.Rerun(window_start=at("00:00")))
+    pipeline.run_until("01:40")
+    assert ([hole.reason for hole in report.holes], report.launches) == (
+        ["restored: outcome unknown"],
+        [],
+    )
+
+
 class RandomPipeline(Pipeline):
     """Chains and diamonds in mixed zones and timings, with failures, pauses, redos, late rows."""
 

@@ -54,6 +54,8 @@ class Model:
                 for hole in self.world.holes
                 if position.set_at <= hole.start and hole.end <= outcome.started_at
             ]
+            if position.watermark < self.world.state.journal_start:
+                fetched.append((position.watermark, self.world.state.journal_start))
             self.done = joined([*self.done, *fetched])
 
     def processed(self):

@@ -20,6 +20,7 @@ EntryStatus = Literal["covered", "hole", "pending", "paused"]
 Fields = Mapping[str, Any]
 
 ANY: Fields = {}
+WAITING: Fields = {"status": "pending", "run_id": None}
 
 _FIRST_STATUS = {"PENDING": "pending", "WAITING": "pending", "EXCLUDED": "paused"}
 _ID_TIME = "%Y%m%dT%H%M%SZ"
@@ -145,9 +146,9 @@ def changes_of(event: e.Event, seq: int) -> list[Change]:
         case e.Invalidated():
             return _make_holes(event.window, "STALE", event.reason, covered_by(event.upstream))
         case e.Archived():
-            return _make_holes(
-                ALL_TIME, "MISSED", "archived", {"status": "pending", "run_id": None}
-            )
+            return _make_holes(ALL_TIME, "MISSED", "archived", WAITING)
+        case e.Restored():
+            return _make_holes(ALL_TIME, "MISSED", e.OUTCOME_UNKNOWN, WAITING)
         case _:
             return []
 

@@ -12,6 +12,7 @@ from tickbook.core.terms import Terms
 from tickbook.core.values import StrictValue, Window, sparse
 
 SCHEDULER = "scheduler"
+OUTCOME_UNKNOWN = "restored: outcome unknown"
 
 
 class Stamped(StrictValue):

@@ -85,7 +85,13 @@ def _changes(state: State, event: e.Event) -> Changes:
             )
         case e.BackfillEnded():
             return _backfill(state, state="CANCELLED" if event.cancelled else "DONE")
-        case e.Created() | e.PauseReclaimed() | e.Restored() | e.CommandRefused():
+        case e.Restored():
+            # What was waiting may have run in the time that was lost.
+            return {
+                "waiting": sum(run.waited for run in state.active.values()),
+                "queued_reruns": [],
+            }
+        case e.Created() | e.PauseReclaimed() | e.CommandRefused():
             return {}
 
 

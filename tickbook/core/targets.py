@@ -5,7 +5,7 @@ from typing import Literal
 
 from tickbook.core.backfills import in_batches
 from tickbook.core.commands import Rerun
-from tickbook.core.entries import ANY, Below, Entry, Fields
+from tickbook.core.entries import ANY, WAITING, Below, Entry, Fields
 from tickbook.core.facts import Target
 from tickbook.core.inputs import Inputs
 from tickbook.core.reader import Reader
@@ -45,8 +45,7 @@ class Targets:
         if not (self.state.waiting and self.state.status == "ACTIVE"):
             return []
         most = 1 if self.state.terms.exclusive else WAITING_PER_TURN
-        where = {"status": "pending", "run_id": None}
-        return list(map(Target.of, await self._find([ALL_TIME], where, most)))
+        return list(map(Target.of, await self._find([ALL_TIME], WAITING, most)))
 
     async def to_retry(self) -> list[Target]:
         if not (recovers_itself(self.state) and self.state.terms.policy.retries):

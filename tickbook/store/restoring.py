@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tickbook.core.commands import Answer, Refusal, Restore, RestoreCause
-from tickbook.core.events import SCHEDULER
+from tickbook.core.events import OUTCOME_UNKNOWN, SCHEDULER
 from tickbook.core.facts import Closing
 from tickbook.core.runs import never_started
 from tickbook.store import claims, commands, runners
@@ -14,7 +14,6 @@ from tickbook.store.database import Connection, Pool, Sql, snapshot, take_turns,
 
 ACTOR = "operator"
 
-_UNKNOWN = "restored: outcome unknown"
 _LAUNCHING = ("run-now", "rerun-gap", "backfill")
 _MAY_HAVE_RUN = Refusal(
     code="restored",
@@ -97,8 +96,8 @@ async def _close_claims(connection: Connection, backed_up_at: datetime) -> None:
     for (runner_id,) in await connection.fetch(
         "SELECT DISTINCT runner_id FROM claims WHERE runner_id IS NOT NULL"
     ):
-        await runners.interrupt_runs(connection, runner_id, _UNKNOWN, backed_up_at)
-    report = never_started("INTERRUPTED", _UNKNOWN, backed_up_at)
+        await runners.interrupt_runs(connection, runner_id, OUTCOME_UNKNOWN, backed_up_at)
+    report = never_started("INTERRUPTED", OUTCOME_UNKNOWN, backed_up_at)
     waiting = await connection.fetch("SELECT run_id FROM claims WHERE stage <> 'closed'")
     await claims.close_unlaunched(
         connection, [Closing(run_id=row[0], only_if_ahead=False, report=report) for row in waiting]

@@ -13,8 +13,6 @@ from tickbook.core.terms import PositionChange, Terms
 from tickbook.core.timing.ticks import first_tick
 from tickbook.core.values import UNIX_EPOCH, ceil_second
 
-_UNKNOWN = "restored: outcome unknown"
-
 
 def create(facts: Facts) -> Decision:
     if not facts.commands or not isinstance(order := facts.commands[0].order, c.Create):
@@ -108,7 +106,7 @@ def restore(handling: Handling, order: c.Restore) -> None:
     handling.withdraw_run_ahead("the database was restored")
     state = handling.state
     if state.terms.whole and (earlier := handling.earlier_ticks()):
-        ticks.miss(handling.turn, earlier, _UNKNOWN)
+        ticks.miss(handling.turn, earlier, e.OUTCOME_UNKNOWN)
         raise NotYet
     handling.record(e.Restored, **order.model_dump(exclude={"kind"}))
     if state.status == "ARCHIVED":
@@ -118,7 +116,7 @@ def restore(handling: Handling, order: c.Restore) -> None:
         if state.status != "ACTIVE":
             handling.close_tail("paused", until=ceil_second(order.backed_up_at))
         if state.status == "ACTIVE" or state.journal_start:
-            handling.enter(e.Gap, handling.effective_at, _UNKNOWN)
+            handling.enter(e.Gap, handling.effective_at, e.OUTCOME_UNKNOWN)
     chosen = state.status == "PAUSED" and not state.stopped_by
     forced_by = None if chosen else "held_after_restore"
     handling.record(e.Paused, effective_at=handling.effective_at, forced_by=forced_by)
