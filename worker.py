@@ -100,8 +100,7 @@ def _workers(
             debug_mode=True,
             max_cached_workflows=CACHED_WORKFLOWS,
             # A short backlog waits here. Left on the sticky queue, it would time out into replays.
-            # A longer one would outlast the timeout of a workflow task when all must be replayed.
-            max_concurrent_workflow_tasks=64,
+            max_concurrent_workflow_tasks=128,
             # After a restart every task comes by the shared queue, which has one poller by default.
             workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
             nonsticky_to_sticky_poll_ratio=0.5,

@@ -110,7 +110,7 @@ async def append(
                     {CURRENT_KEY_ID} AS key_id,
                     (SELECT metered FROM organizations WHERE id = org_id),
                     -- A worker that freezes now must let go when its turn is offered to another.
-                    set_config('idle_in_transaction_session_timeout', '5s', true)
+                    set_config('idle_in_transaction_session_timeout', '10s', true)
                 FROM heads WHERE schedule_id = $1 FOR UPDATE""",
             schedule_id,
         )

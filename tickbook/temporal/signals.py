@@ -20,8 +20,11 @@ from tickbook.faults import fault_point
 from tickbook.temporal import messages
 from tickbook.temporal.client import log_level_of
 
-WORKFLOW_TASK_TIMEOUT = timedelta(seconds=5)
-"""How long a schedule waits for a worker that took its turn and then froze."""
+WORKFLOW_TASK_TIMEOUT = timedelta(seconds=10)
+"""How long a schedule waits for a worker that took its turn and then froze.
+
+A shorter time leaves a busy worker too little room to renew a long task, as in a backfill.
+"""
 
 _AT_ONCE = 16
 _TIMEOUT_SECONDS = 3
