@@ -11,6 +11,8 @@ from api.guard import Guard
 from api.models.replies import CommandStatus
 from api.session import Backend
 from api.v1 import (
+    apply,
+    blobs,
     commands,
     credits,
     identities,
@@ -18,6 +20,7 @@ from api.v1 import (
     members,
     modules,
     pools,
+    projects,
     receipts,
     recovery,
     runs,
@@ -26,7 +29,9 @@ from api.v1 import (
     workflows,
 )
 
-_V1 = (schedules, commands, journal, recovery, runs, receipts, scripts, modules, workflows)
+# `apply` comes first, or /schedules/export would be read as a schedule's name.
+_V1 = (apply, schedules, commands, journal, recovery, runs, receipts, scripts, modules, workflows)
+_PROJECTS = (projects, blobs)
 _TEAM = (members, identities, credits, pools, links)
 _ANY_ROUTE: dict[int | str, dict[str, Any]] = {
     202: {"model": CommandStatus, "description": "A command is stored, but not yet answered"},
@@ -41,7 +46,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard)
     problems.install(app)
     app.include_router(health.router)
-    for part in (*_V1, *_TEAM):
+    for part in (*_V1, *_PROJECTS, *_TEAM):
         app.include_router(part.router, prefix="/v1", responses=_ANY_ROUTE)
     for router in routes.ROUTERS:
         app.include_router(router)

@@ -6,7 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from api.dispatch import Sent, enqueue, refuse_archived
-from api.models.replies import Change
+from api.models.replies import CatalogChange, Change
 from api.models.specs import NewSchedule, PositionChoice, ScheduleSpec
 from api.resolving import Resolver
 from api.session import Session
@@ -25,10 +25,13 @@ _EXCLUDES = {
     "workflow": ("definition",),
     "definition": ("workflow",),
 }
+_CONTENT = (STORE_SCHEME, "project:")
+"""The content of a script or of a project is no part of a schedule's terms."""
 
 
 class Edits(BaseModel):
     changes: list[Change] = []
+    catalog: list[CatalogChange] = []
     sent: list[Sent] = []
 
 
@@ -91,12 +94,14 @@ class Editor:
         if edited:
             await self._send(schedule.id, c.Edit(terms=saved.terms, position=position))
         old, new = json.loads(before.spec), json.loads(saved.spec)
-        fields = [name for name in old | new if edited and old.get(name) != new.get(name)]
+        differing = [name for name in old | new if old.get(name) != new.get(name)]
+        # Which project a schedule belongs to is no part of its terms.
+        fields = [name for name in differing if edited or name == "project"]
         self.done.changes.append(
             Change(
                 name=saved.terms.name,
                 id=schedule.id,
-                action="edit" if edited or pause else "none",
+                action="edit" if edited or fields or pause else "none",
                 fields=[*fields, *(["paused"] if pause else [])],
                 starts_epoch=saved.terms.start_an_epoch_after(before.terms),
             )
@@ -111,7 +116,7 @@ class Editor:
     async def follow_change_of(
         self, things: list[str], *, take_over: bool, choice: PositionChoice | None = None
     ) -> None:
-        """Check and update the schedules that use a script, workflow or command that changed.
+        """Check and update the schedules that use something which has changed.
 
         If a schedule runs as another person, the change would run with that person's credentials,
         so the caller must take the schedule over.
@@ -128,8 +133,8 @@ class Editor:
                         code="must_take_over",
                     )
                 spec = spec.model_copy(update={"run_as": session.caller.id})
-            elif all(thing.startswith(STORE_SCHEME) for thing in things):
-                continue  # A script's content is no part of a schedule's terms.
+            elif all(use.startswith(_CONTENT) for use in set(things) & set(schedule.saved.uses)):
+                continue
             try:
                 await self.edit(schedule, spec, choice)
             except TickbookError as error:

@@ -22,7 +22,7 @@ _HEADERS = [(b"x-content-type-options", b"nosniff")]
 
 
 def limit_for(method: str, path: str) -> tuple[int, str]:
-    if method == "PUT" and path.startswith("/v1/scripts/"):
+    if method == "PUT" and path.startswith(("/v1/scripts/", "/v1/blobs/")):
         return limits.SCRIPT_BYTES, f"a script of {size_in_words(limits.SCRIPT_BYTES)}"
     if path == "/v1/modules":
         return MODULE_BYTES, f"a module of {size_in_words(MODULE_BYTES)}"

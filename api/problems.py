@@ -25,7 +25,10 @@ _STATUS: dict[type[Exception], int] = {
     errors.TooLarge: 413,
 }
 _MOST_FAULTS = 10
-_USE_ARGS = "a schedule cannot set environment variables; pass values in `args` or `input`"
+_USE_ARGS = (
+    "a schedule cannot set environment variables; pass values in `args` or `input`, or give its "
+    "identity an `env`"
+)
 _USE_INPUTS = "a schedule's own values are `args` and `input`, over its saved workflow's defaults"
 _ADVICE = {
     **dict.fromkeys(("env", "envvars", "environment", "environmentvariables"), _USE_ARGS),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -21,7 +22,7 @@ from api.session import Session
 from tickbook.core.errors import Conflict, Forbidden, Invalid
 from tickbook.core.position import first_watermark
 from tickbook.core.quoting import brief
-from tickbook.core.recipe import Recipe, Script
+from tickbook.core.recipe import SCRIPT_ENDINGS, CommandLine, Recipe, Script
 from tickbook.core.schemas import check_against
 from tickbook.core.terms import Job, Policy, PositionChange, Terms
 from tickbook.core.timing.cron import parse_cron
@@ -30,7 +31,8 @@ from tickbook.core.timing.windows import Grid
 from tickbook.core.values import Window, floor_second, iso
 from tickbook.settings import DEFAULT_RUNTIME, HOME_REGION
 from tickbook.sources import manifest
-from tickbook.store import catalog, identities, pools
+from tickbook.sources.source import NO_INTERPRETER
+from tickbook.store import catalog, identities, pools, projects
 from tickbook.store.database import Connection, now
 from tickbook.store.schedules import Saved
 
@@ -68,7 +70,7 @@ class Resolver:
         if spec.name is None:
             raise Invalid("is required", field="name")
         timing = self._timing(spec, before)
-        work = await self.work(spec, before.terms.job if before else None)
+        work = await self.work(spec, before.terms.job if before else None, timing.timezone)
         policy = Policy(**spec.model_dump(include=set(Policy.model_fields), exclude_none=True))
         if policy.cover_from:
             policy = policy.model_copy(update={"cover_from": floor_second(policy.cover_from)})
@@ -91,7 +93,7 @@ class Resolver:
         )
         return Saved(stored, terms, uses, tracks, notify), position
 
-    async def work(self, work: Work, before: Job | None) -> ResolvedWork:
+    async def work(self, work: Work, before: Job | None, timezone: str = "UTC") -> ResolvedWork:
         if (work.workflow is None) == (work.definition is None):
             raise Invalid("give either definition or workflow", field="definition")
         if work.workflow and (row := await catalog.workflow(self.sql, self.org_id, work.workflow)):
@@ -107,15 +109,16 @@ class Resolver:
         command = await self.check(inputs)
         if command:
             await check_in_time(partial(manifest.check_input, command, inputs.input), "input")
-        recipe = _recipe(inputs).model_copy(
+        recipe = _recipe(inputs, timezone).model_copy(
             update={"workflow": work.workflow, "workflow_sha256": version}
         )
+        await self._check_interpreters(recipe)
         recipe_sha256 = await catalog.put_recipe(self.sql, self.org_id, recipe)
         region = work.region or (before.region if before else HOME_REGION)
         if before and region != before.region:
             raise Invalid("cannot be edited; create a schedule in the other region", field="region")
         job = Job(
-            script=recipe.script.uri if recipe.script else f"command:{recipe.command}",
+            script=recipe.label,
             recipe_sha256=recipe_sha256,
             run_as=await self._run_as(work.run_as, before, recipe_sha256),
             region=region,
@@ -127,6 +130,7 @@ class Resolver:
         uses = [script.uri for script in recipe.scripts if script.store_key]
         uses += [f"workflow:{work.workflow}"] if work.workflow else []
         uses += [f"command:{command.id}"] if command else []
+        uses += [f"project:{recipe.project}"] if recipe.project else []
         return ResolvedWork(job, uses, command)
 
     async def check(self, inputs: Inputs) -> manifest.ModuleCommand | None:
@@ -134,6 +138,12 @@ class Resolver:
         runtimes, definition = self.session.settings.runtimes, inputs.definition
         if inputs.runtime is not None and inputs.runtime not in runtimes:
             raise Invalid(f"must be one of {', '.join(runtimes)}", field="runtime")
+        if inputs.project and not await projects.current(self.sql, self.org_id, inputs.project):
+            missing = f"no project is called {inputs.project}; `tickbook apply` deploys one"
+            raise Invalid(missing, field="project")
+        if definition and definition.run and inputs.project and inputs.dependencies:
+            rule = "a project's own files list its dependencies; add these there"
+            raise Invalid(rule, field="dependencies")
         if definition is None or definition.command is None:
             return None
         command = await catalog.command(self.sql, self.org_id, definition.command)
@@ -153,6 +163,16 @@ class Resolver:
             remedy = f"create it with `tickbook pool set {policy.pool} SIZE`"
             raise Invalid(f"no pool is called {policy.pool}; {remedy}", field="pool")
         return [f"pool:{policy.pool}"]
+
+    async def _check_interpreters(self, recipe: Recipe) -> None:
+        """A script in S3, or one that is not yet stored, can be checked only as it starts."""
+        launched = self.session.settings.runtimes[recipe.runtime].launcher and recipe.script
+        for script in recipe.scripts:
+            if script is launched or script.ending in SCRIPT_ENDINGS or not script.store_key:
+                continue
+            start = await catalog.start_of_script(self.sql, self.org_id, script.store_key)
+            if start is not None and not start.removeprefix(BOM_UTF8).startswith(b"#!"):
+                raise Invalid(NO_INTERPRETER, field="definition.uri")
 
     def _timing(self, spec: ScheduleSpec, before: Saved | None) -> Timing:
         """Keep a saved timing whose meaning is unchanged, even if it is now below the minimum."""
@@ -255,6 +275,7 @@ def _overridden(defaults: WorkflowSpec, work: Work) -> Inputs:
         name: own if (own := getattr(work, name)) is not None else getattr(defaults, name)
         for name in Inputs.model_fields
     }
+    chosen["project"] = defaults.project or work.project  # A workflow runs in its own project.
     chosen["input"] = (defaults.input or {}) | (work.input or {})
     try:
         check_document(chosen["input"])
@@ -263,14 +284,21 @@ def _overridden(defaults: WorkflowSpec, work: Work) -> Inputs:
     return Inputs.model_construct(**chosen)
 
 
-def _recipe(inputs: Inputs) -> Recipe:
+def _recipe(inputs: Inputs, timezone: str) -> Recipe:
     definition: Definition | None = inputs.definition
     assert definition
     script = definition.model_dump(include=set(Script.model_fields))
+    command_line = partial(CommandLine.of, project=inputs.project, timezone=timezone)
+    deliver: Script | CommandLine | None = None
+    if (step := definition.deliver) and step.run:
+        deliver = command_line(step.run, step.args)
+    elif step:
+        deliver = Script(**step.model_dump(include=set(Script.model_fields)))
     return Recipe(
         script=Script(**script, args=inputs.args or []) if definition.uri else None,
+        run=command_line(definition.run, inputs.args or []) if definition.run else None,
         command=definition.command,
-        deliver=Script(**definition.deliver.model_dump()) if definition.deliver else None,
+        deliver=deliver,
         input=inputs.input or {},
         runtime=inputs.runtime or DEFAULT_RUNTIME,
         dependencies=sorted(set(inputs.dependencies or [])),

@@ -17,6 +17,7 @@ _HOLDERS_NAMED = 5
 _OUTCOME_SHOWN = {
     *("state", "reason", "exit_code", "started_at", "ended_at"),
     *("script_sha256", "output_sha256", "budget_micros", "cost_micros"),
+    *("project_sha256", "project_commit"),
 }
 
 
@@ -47,6 +48,7 @@ def schedule(session: Session, found: schedules.Schedule) -> replies.Schedule:
         timezone=timing.timezone,
         description=describe(timing),
         next_tick=found.next_tick,
+        project=spec.get("project"),
         workflow=spec.get("workflow"),
         definition=spec.get("definition"),
         max_cost_micros=job.max_cost_micros,
@@ -91,6 +93,8 @@ def run(found: runs.Run) -> replies.Run:
             "reason": found.cancelled_by and f"stopping: cancelled by {found.cancelled_by}",
             "started_at": start.at,
             "script_sha256": start.script_sha256,
+            "project_sha256": start.project and start.project.sha256,
+            "project_commit": start.project and start.project.commit,
             "budget_micros": start.allowance.budget_micros,
         }
     else:

@@ -20,7 +20,7 @@ from api.guard import JSON_BYTES
 from api.models.fields import check_script_key
 from api.models.specs import NewSchedule, ScheduleEdit, ScheduleSpec, TimingSpec
 from api.resolving import timing_of
-from api.v1 import identities, modules, schedules, scripts, workflows
+from api.v1 import identities, modules, projects, schedules, scripts, workflows
 from tickbook.core.errors import Invalid, PreconditionFailed, TickbookError
 from tickbook.core.limits import MIB
 from tickbook.core.recipe import STORE_SCHEME
@@ -140,6 +140,8 @@ async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> R
         pools={"": "None"} | {name: name for name in await sizes(session.pool, session.org_id)},
         runtimes={"": "Not set"} | {name: name for name in session.settings.runtimes},
         policy=Policy(),
+        projects={"": "None"}
+        | {each.name: each.name for each in (await projects.list_projects(session, 1000)).items},
         identities=run_as,
         upload_bytes=UPLOAD_BYTES,
     )

@@ -129,6 +129,20 @@ async def remove_connection(visit: Admin, identity: str, form: Posted) -> Done:
     return Done(notice="The connection is removed.")
 
 
+@router.post("/settings/identities/{identity}/env")
+async def set_variable(visit: Admin, identity: str, form: Posted) -> Done:
+    patch = identities.IdentityEdit(env={form["variable"]: form.verbatim("env")})
+    await identities.edit_identity(visit.session, identity, patch)
+    return Done(notice="The variable is saved.")
+
+
+@router.post("/settings/identities/{identity}/env/remove")
+async def remove_variable(visit: Admin, identity: str, form: Posted) -> Done:
+    patch = identities.IdentityEdit(env={form["name"]: None})
+    await identities.edit_identity(visit.session, identity, patch)
+    return Done(notice="The variable is removed.")
+
+
 @router.post("/settings/identities/{identity}/plain")
 async def save_plain_keys(visit: Admin, identity: str, form: Posted) -> Done:
     if form["plain"] == form["shown.plain"]:

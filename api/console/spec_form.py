@@ -15,7 +15,7 @@ from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.terms import Policy
 from tickbook.core.values import iso
 
-_TEXTS = ("name", "runtime", "run_as", "region", "pool")
+_TEXTS = ("name", "runtime", "run_as", "region", "project", "pool")
 _NUMBERS = (
     *("timeout_seconds", "delay_seconds", "retries"),
     *("retry_backoff_seconds", "pause_after_failures"),
@@ -82,12 +82,14 @@ def _definition_fields(definition: Definition | None, workflow: str | None) -> F
     deliver = definition.deliver if definition else None
     source = "workflow" if workflow else "upload"
     if definition:
-        source = "command" if definition.command else "script"
+        source = "command" if definition.command else "run" if definition.run else "script"
     named = ("uri", "main_class", "sha256", "command")
     return {
         "source": source,
         "workflow": _text(workflow),
         **{f"definition.{name}": _text(getattr(definition, name, None)) for name in named},
+        "definition.run": _args_text(definition.run if definition else None),
+        "definition.deliver.run": _args_text(deliver.run if deliver else None),
         "definition.deliver.uri": _text(deliver and deliver.uri),
         "definition.deliver.sha256": _text(deliver and deliver.sha256),
         "definition.deliver.args": _args_text(deliver.args or None if deliver else None),
@@ -99,17 +101,21 @@ def _read_definition(form: Form, uploaded: str | None) -> dict[str, Any] | None:
     match form["source"]:
         case "workflow":
             return None
+        case "run":
+            return {"run": _read_args(form, "definition.run") or []}
         case "command":
             deliver = {
-                "uri": form["definition.deliver.uri"],
+                "uri": form.optional("definition.deliver.uri"),
+                "run": _read_args(form, "definition.deliver.run"),
                 "sha256": form.optional("definition.deliver.sha256"),
                 "args": _read_args(form, "definition.deliver.args") or [],
             }
-            if not deliver["uri"] and (deliver["args"] or deliver["sha256"]):
+            delivers = deliver["uri"] or deliver["run"]
+            if not delivers and (deliver["args"] or deliver["sha256"]):
                 advice = "name a script, or clear its arguments and pinned SHA-256"
                 raise Invalid(advice, field="definition.deliver.uri")
             command = form["definition.command"]
-            return {"command": command, "deliver": deliver if deliver["uri"] else None}
+            return {"command": command, "deliver": deliver if delivers else None}
         case "upload":
             if uploaded is None:
                 raise Invalid("choose a file", field="file")

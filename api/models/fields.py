@@ -21,7 +21,6 @@ from pydantic_core import PydanticCustomError
 
 from tickbook.core import limits
 from tickbook.core.quoting import brief
-from tickbook.core.recipe import SCRIPT_ENDINGS
 from tickbook.core.timestamps import read_timestamp
 from tickbook.core.timing.zones import YEARS
 
@@ -65,8 +64,6 @@ def check_script_key(key: str) -> str:
         raise ValueError("must have no whitespace, backslash, query or fragment")
     if {"", ".", ".."} & set(key.split("/")) or len(key) > 500:
         raise ValueError("must be a path of at most 500 characters, with no empty or dot part")
-    if not key.lower().endswith(SCRIPT_ENDINGS):
-        raise ValueError(f"must end in one of {', '.join(SCRIPT_ENDINGS)}")
     return key
 
 
@@ -89,6 +86,14 @@ def _args(args: list[str]) -> list[str]:
     if any("\0" in arg for arg in args):
         raise ValueError("no argument can hold a NUL character")
     return args
+
+
+def _words(words: object) -> object:
+    if isinstance(words, str):
+        raise ValueError("must be a list of words like [python, job.py], since no shell reads it")
+    if isinstance(words, list) and (not words or words[0] == ""):
+        raise ValueError("must begin with a program's name")
+    return words
 
 
 def check_document(value: dict[str, Any]) -> dict[str, Any]:
@@ -146,6 +151,9 @@ PoolSize = Annotated[int, Field(ge=1, le=10**6, strict=True)]
 Uri = Annotated[str, Field(max_length=1024), AfterValidator(_uri)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
 Args = Annotated[list[str], Field(fail_fast=True), AfterValidator(_args)]
+Words = Annotated[Args, BeforeValidator(_words)]
+ScriptKey = Annotated[str, AfterValidator(check_script_key)]
+ProjectName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
 Document = Annotated[dict[str, Any], AfterValidator(check_document)]
 Dependency = Annotated[str, Field(max_length=1000), AfterValidator(_requirement)]
 Address = Annotated[str, AfterValidator(_address)]

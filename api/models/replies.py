@@ -31,6 +31,7 @@ class Schedule(Reply):
     description: str = Field(description="The timing in words.")
     next_tick: datetime | None
 
+    project: str | None = Field(description="The project that it belongs to.")
     workflow: str | None
     definition: dict[str, Any] | None
     args: list[str] | None = Field(description="Like the next four, null leaves the workflow's.")
@@ -77,8 +78,24 @@ class Change(Reply):
     starts_epoch: bool = False
 
 
+CatalogKind = Literal["project", "module", "workflow", "pool"]
+
+
+class CatalogChange(Reply):
+    """What an `apply` does to something that schedules use."""
+
+    kind: CatalogKind
+    name: str
+    action: Literal["create", "edit"]
+
+    @classmethod
+    def of(cls, kind: CatalogKind, name: str, *, existed: bool) -> "CatalogChange":
+        return cls(kind=kind, name=name, action="edit" if existed else "create")
+
+
 class Changes(Reply):
     changes: list[Change]
+    catalog: list[CatalogChange] = []
     dry_run: bool
     queued: bool = Field(False, description="Accepted, but not yet all in the journals.")
 
@@ -135,6 +152,8 @@ class Run(Reply):
     ended_at: datetime | None = None
     script: str
     script_sha256: str | None = None
+    project_sha256: str | None = None
+    project_commit: str | None = None
     output_sha256: str | None = None
     run_as: str
     region: str

@@ -14,10 +14,12 @@ from api.models.fields import (
     Micros,
     Name,
     PoolName,
+    ProjectName,
     Seconds,
     Sha256,
     Slug,
     Uri,
+    Words,
 )
 from tickbook.core.limits import BATCH_WINDOWS
 from tickbook.core.terms import CatchUp, Windows
@@ -28,15 +30,25 @@ Short = Annotated[str, Field(max_length=1000)]
 
 
 class Deliver(Body):
-    uri: Uri
+    uri: Uri | None = None
+    run: Words | None = None
     args: Args = []
     sha256: Sha256 | None = None
 
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if (self.uri is None) == (self.run is None):
+            raise ValueError("give either uri or run")
+        if self.run and self.sha256:
+            raise ValueError("sha256 goes with uri, not with run")
+        return self
+
 
 class Definition(Body):
-    """A script, or a module's command."""
+    """A script, a command line, or a module's command."""
 
     uri: Uri | None = None
+    run: Words | None = None
     main_class: Annotated[str, Field(pattern=r"^[\w$][\w$.]*$", max_length=500)] | None = None
     sha256: Sha256 | None = None
     command: Name | None = None
@@ -44,12 +56,12 @@ class Definition(Body):
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
-        if (self.uri is None) == (self.command is None):
-            raise ValueError("give either uri or command")
-        if self.uri and self.deliver:
-            raise ValueError("deliver goes with command, not with uri")
-        if self.command and self.sha256:
-            raise ValueError("sha256 goes with uri, not with command")
+        if [self.uri, self.run, self.command].count(None) != 2:
+            raise ValueError("give one of uri, run and command")
+        if self.deliver and not self.command:
+            raise ValueError("deliver goes only with command")
+        if self.sha256 and not self.uri:
+            raise ValueError("sha256 goes only with uri")
         if self.main_class and not (self.uri or "").lower().endswith(".jar"):
             raise ValueError("main_class goes with the uri of a .jar")
         return self
@@ -59,6 +71,7 @@ class Inputs(Body):
     """The fields that a saved workflow has defaults for, and a schedule or run may override."""
 
     definition: Definition | None = None
+    project: ProjectName | None = None
     args: Args | None = None
     input: Document | None = None
     runtime: Name | None = None
@@ -104,13 +117,6 @@ class ScheduleEdit(ScheduleSpec):
     """A field left out stays as it is, and null gives it its default."""
 
     paused: bool | None = Field(None, description="True pauses. An edit never resumes.")
-    position: PositionChoice | None = None
-
-
-class Application(Body):
-    schedules: Annotated[list[NewSchedule], Field(max_length=20_000, fail_fast=True)]
-    prune: bool = False
-    dry_run: bool = False
     position: PositionChoice | None = None
 
 

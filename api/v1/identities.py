@@ -1,5 +1,6 @@
 """Identities, and the secrets that they hold for their runs. No reply has a secret in it."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -29,6 +30,18 @@ def _endpoint(text: str) -> str:
     return text
 
 
+def _variables(env: dict[str, str | None]) -> dict[str, str | None]:
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,199}", name):
+            raise ValueError("a variable's name has only letters, digits and _, and no digit first")
+        if name.upper().startswith(("WBC_", "TICKBOOK_")):
+            raise ValueError(f"{name}: names that begin with WBC_ or TICKBOOK_ are Tickbook's own")
+        if value and re.search("[\0\ud800-\udfff]", value):
+            raise ValueError(f"{name}: a value must be Unicode text with no NUL character")
+    return env
+
+
+_Variables = Annotated[dict[str, str | None], Field(fail_fast=True), AfterValidator(_variables)]
 _Endpoint = Annotated[
     str, Field(pattern=r"^https?://[\w.:\[\]/~-]+$", max_length=500), AfterValidator(_endpoint)
 ]
@@ -52,6 +65,7 @@ class StorageCredentials(Body):
 class IdentitySecrets(Body):
     storage: StorageCredentials | None = None
     connections: Document | None = Field(None, description="By name. Null removes that one.")
+    env: _Variables | None = Field(None, description="For its runs. Null removes a variable.")
     plain: list[Annotated[str, Field(min_length=1, max_length=200)]] | None = Field(
         None,
         max_length=200,
@@ -80,6 +94,7 @@ class Identity(BaseModel):
     disabled: bool
     storage: StorageShown
     connections: list[str]
+    env: list[str]
     plain: list[str]
     created_at: datetime
 
@@ -156,10 +171,12 @@ async def _update(
         storage = Storage(**given.storage.model_dump()) if given.storage else Storage()
     kept = {name: value for name, value in connections.items() if value is not None}
     plain = (given.plain or []) if "plain" in given.model_fields_set else held.plain
-    secrets = Secrets(storage=storage, connections=kept, plain=sorted(set(plain)))
+    env = {name: text for name, text in (held.env | (given.env or {})).items() if text is not None}
+    secrets = Secrets(storage=storage, connections=kept, env=env, plain=sorted(set(plain)))
     if len(secrets.model_dump_json()) > SECRETS_BYTES:
         limit = size_in_words(SECRETS_BYTES)
-        raise TooLarge(f"an identity's secrets are past the limit of {limit}", field="connections")
+        field = "env" if given.env else "connections"
+        raise TooLarge(f"an identity's secrets are past the limit of {limit}", field=field)
     await identities.set_secrets(connection, vault, row.id, secrets)
     return _shown(session, await _find(session, connection, row.id))
 
@@ -183,5 +200,6 @@ def _shown(session: Session, row: identities.Identity) -> Identity:
             has_credentials=storage.access_key_id is not None,
         ),
         connections=sorted(held.connections),
+        env=sorted(held.env),
         plain=held.plain,
     )

@@ -10,10 +10,11 @@ from fastapi import APIRouter, Request
 
 from api.dispatch import announce
 from api.editing import Editor, Edits
+from api.models.replies import CatalogChange
 from api.models.specs import PositionChoice
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_from_all
 from api.session import Authenticated, Session
-from api.v1.scripts import FILE_BODY
+from api.v1.blobs import FILE_BODY
 from tickbook.core.errors import Conflict, NotFound
 from tickbook.core.quoting import brief
 from tickbook.sources import modules
@@ -40,21 +41,13 @@ async def install_module(
     session.require("admin")
     archive, org_id = await request.body(), session.org_id
     manifest = await asyncio.to_thread(modules.inspect, archive)
-    sha256, commands = hashlib.sha256(archive).hexdigest(), {c.id for c in manifest.commands}
+    sha256 = hashlib.sha256(archive).hexdigest()
 
     async def install(connection: Connection) -> Edits:
         await catalog.put_blob(connection, org_id, sha256, BytesIO(archive))
         editor = await Editor.begin(session, connection)
-        for other in await catalog.modules(connection, org_id):
-            if other.sha256 == sha256:
-                return editor.done
-            if other.id == manifest.id:
-                commands.update(other.commands)
-            elif shared := {c.id for c in manifest.commands} & set(other.commands):
-                taken = f"the module {other.id} already has the command {min(shared)}"
-                raise Conflict(taken, code="command_taken", field="commands")
-        await catalog.put_module(connection, org_id, manifest, sha256)
-        await editor.follow_change_of(_uses(commands), take_over=take_over, choice=position)
+        changed = await put_module(editor, manifest, sha256)
+        await editor.follow_change_of(changed, take_over=take_over, choice=position)
         return editor.done
 
     await announce(session, (await session.write(Edits, install)).sent)
@@ -83,6 +76,23 @@ async def delete_module(session: Authenticated, module: str) -> Module:
             raise Conflict(f"the schedule {schedule.name} uses it", code="in_use")
         await catalog.delete_module(connection, session.org_id, module)
     return _shown(row)
+
+
+async def put_module(editor: Editor, manifest: Manifest, sha256: str) -> list[str]:
+    """Install a module whose blob is stored. Returns the commands that this changes, as uses."""
+    org_id, commands = editor.session.org_id, {command.id for command in manifest.commands}
+    before = None
+    for other in await catalog.modules(editor.sql, org_id):
+        if other.sha256 == sha256:
+            return []
+        if other.id == manifest.id:
+            before = other
+        elif shared := commands & set(other.commands):
+            taken = f"the module {other.id} already has the command {min(shared)}"
+            raise Conflict(taken, code="command_taken", field="commands")
+    await catalog.put_module(editor.sql, org_id, manifest, sha256)
+    editor.done.catalog.append(CatalogChange.of("module", manifest.id, existed=bool(before)))
+    return _uses(commands.union(before.commands if before else ()))
 
 
 async def _find(session: Session, sql: Sql, module_id: str) -> catalog.ModuleRow:

@@ -1,27 +1,23 @@
 """Creating, reading, changing, pausing and archiving schedules."""
 
-from collections import Counter
 from typing import Annotated
 
 from fastapi import APIRouter, Header
 
 from api import views
-from api.dispatch import announce, carry_out, confirm, refuse_archived, status_of
+from api.dispatch import carry_out, confirm, refuse_archived, status_of
 from api.editing import Editor, Edits, patched, spec_of
 from api.models import replies
 from api.models.specs import (
-    Application,
     NewSchedule,
     PreviewRequest,
     ResumeRequest,
     ScheduleEdit,
-    TimingSpec,
 )
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Number, Page, page_of, place_in
 from api.resolving import timing_of
 from api.session import Authenticated, Session, check_version
 from tickbook.core import commands as c
-from tickbook.core.errors import Invalid, TickbookError
 from tickbook.core.state import Status
 from tickbook.core.timing import preview
 from tickbook.store import schedules
@@ -74,39 +70,6 @@ async def list_schedules(
 async def preview_timing(session: Authenticated, asked: PreviewRequest) -> preview.Preview:
     timing, moment = timing_of(asked, session.settings.min_interval), await now(session.pool)
     return preview.preview(timing, now=moment, after=asked.after, count=asked.count)
-
-
-@router.post("/schedules/apply")
-async def apply_schedules(session: Authenticated, wanted: Application) -> replies.Changes:
-    """Make the schedules, matched by name, as they are given: all of them, or none."""
-    session.require("admin")
-    if wanted.dry_run:
-        async with rehearsal(session.pool) as connection:
-            planned = (await _apply(session, connection, wanted)).changes
-        unsaved = [
-            p.model_copy(update={"id": None}) if p.action == "create" else p for p in planned
-        ]
-        return replies.Changes(changes=unsaved, dry_run=True)
-    done = await session.write(Edits, lambda connection: _apply(session, connection, wanted))
-    queued = not await announce(session, done.sent)
-    return replies.Changes(changes=done.changes, dry_run=False, queued=queued)
-
-
-@router.get("/schedules/export")
-async def export_schedules(session: Authenticated) -> dict[str, list[dict[str, object]]]:
-    """The schedules as `apply` takes them, with only the fields that were given."""
-    exported: list[dict[str, object]] = []
-    for schedule in await schedules.unarchived(session.pool, session.org_id):
-        spec = spec_of(schedule).model_dump(exclude_defaults=True)
-        spec["run_as"] = schedule.run_as_name
-        if schedule.run_as == session.caller.id:
-            del spec["run_as"]
-        paused = {"paused": True} if schedule.status == "PAUSED" else {}
-        timing = {
-            name: spec.pop(name) for name in ("name", *TimingSpec.model_fields) if name in spec
-        }
-        exported.append(timing | spec | paused)
-    return {"schedules": exported}
 
 
 @router.get("/schedules/{schedule}")
@@ -185,25 +148,4 @@ async def _edit(
     check_version(if_match, found.version)
     spec = patched(spec_of(found), patch)
     await editor.edit(found, spec, patch.position, pause=bool(patch.paused))
-    return editor.done
-
-
-async def _apply(session: Session, connection: Connection, wanted: Application) -> Edits:
-    names = Counter(new.name for new in wanted.schedules)
-    for name, count in names.items():
-        if count > 1:
-            raise Invalid(f"{count} of them are called {name}", field="schedules")
-    editor = await Editor.begin(session, connection)
-    existing = {s.name: s for s in await schedules.unarchived(connection, session.org_id)}
-    for name, schedule in existing.items():
-        if wanted.prune and name not in names:
-            await editor.archive(schedule)
-    for new in wanted.schedules:
-        try:
-            if new.name in existing:
-                await editor.edit(existing[new.name], new, wanted.position, pause=new.paused)
-            else:
-                await editor.create(new)
-        except TickbookError as error:
-            raise error.within(f"the schedule {new.name}") from None
     return editor.done

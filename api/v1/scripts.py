@@ -1,7 +1,5 @@
 """The script store."""
 
-import hashlib
-import tempfile
 from collections.abc import AsyncIterable
 from datetime import datetime
 
@@ -14,21 +12,14 @@ from api.editing import Editor
 from api.models.fields import check_script_key
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_from_all
 from api.session import Authenticated, Session
+from api.v1.blobs import FILE_BODY, spooled
 from tickbook.core.errors import Invalid, NotFound
-from tickbook.core.limits import MIB
 from tickbook.core.quoting import brief
 from tickbook.core.recipe import STORE_SCHEME
 from tickbook.store import catalog
 from tickbook.store.database import transaction
 
 router = APIRouter(tags=["scripts"])
-
-FILE_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-    }
-}
 
 
 class StoredScript(BaseModel):
@@ -55,20 +46,14 @@ async def store_script(
         check_script_key(key)
     except ValueError as error:
         raise Invalid(str(error), field="key") from None
-    digest, org_id = hashlib.sha256(), session.org_id
-    # The file is received before the transaction begins, so that a slow sender holds no lock.
-    with tempfile.SpooledTemporaryFile(MIB, dir=str(session.service.home.path)) as file:
-        async for chunk in chunks:
-            digest.update(chunk)
-            file.write(chunk)
-        sha256, size = digest.hexdigest(), file.tell()
-        async with transaction(session.pool) as connection:
-            await catalog.put_blob(connection, org_id, sha256, file)
-            editor = await Editor.begin(session, connection)
-            row = await catalog.script(connection, org_id, key)
-            if row is None or row.sha256 != sha256:
-                row = await catalog.put_script(connection, org_id, key, sha256, size)
-                await editor.follow_change_of([STORE_SCHEME + key], take_over=take_over)
+    org_id = session.org_id
+    async with spooled(session, chunks) as body, transaction(session.pool) as connection:
+        await catalog.put_blob(connection, org_id, body.sha256, body.file)
+        editor = await Editor.begin(session, connection)
+        row = await catalog.script(connection, org_id, key)
+        if row is None or row.sha256 != body.sha256:
+            row = await catalog.put_script(connection, org_id, key, body.sha256, body.size_bytes)
+            await editor.follow_change_of([STORE_SCHEME + key], take_over=take_over)
     await announce(session, editor.done.sent)
     return _shown(row)
 

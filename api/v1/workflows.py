@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from api.bounded import check_in_time
 from api.dispatch import announce
 from api.editing import Editor, Edits, patched
+from api.models.replies import CatalogChange
 from api.models.specs import NewWorkflow, PositionChoice, WorkflowEdit, WorkflowSpec
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Page, page_from_all
 from api.session import Authenticated, Session, check_version
@@ -27,6 +28,7 @@ router = APIRouter(tags=["workflows"])
 class Workflow(BaseModel):
     name: str
     definition: dict[str, Any]
+    project: str | None = None
     args: list[str] = []
     input: dict[str, Any] = {}
     input_schema: dict[str, Any] | None = None
@@ -84,8 +86,6 @@ async def edit_workflow(
         row = await _find(session, connection, name)
         check_version(if_match, row.version)
         spec = patched(WorkflowSpec.model_validate_json(row.spec), patch)
-        if _stored(spec) == row.spec:
-            return editor.done
         return await _save(editor, name, spec, take_over, patch.position)
 
     await announce(session, (await session.write(Edits, edit)).sent)
@@ -104,6 +104,16 @@ async def delete_workflow(session: Authenticated, name: str) -> Workflow:
 async def _save(
     editor: Editor, name: str, spec: WorkflowSpec, take_over: bool, choice: PositionChoice | None
 ) -> Edits:
+    changed = await put_workflow(editor, name, spec)
+    await editor.follow_change_of(changed, take_over=take_over, choice=choice)
+    return editor.done
+
+
+async def put_workflow(editor: Editor, name: str, spec: WorkflowSpec) -> list[str]:
+    """Returns the workflow as schedules use it, if this has changed it."""
+    before = await catalog.workflow(editor.sql, editor.session.org_id, name)
+    if before and before.spec == _stored(spec):
+        return []
     if spec.definition is None:
         raise Invalid("is required", field="definition")
     if spec.input_schema is not None:
@@ -112,8 +122,12 @@ async def _save(
         )
     await editor.resolver.check(spec)
     await catalog.put_workflow(editor.sql, editor.session.org_id, name, _stored(spec))
-    await editor.follow_change_of([f"workflow:{name}"], take_over=take_over, choice=choice)
-    return editor.done
+    editor.done.catalog.append(CatalogChange.of("workflow", name, existed=bool(before)))
+    return [f"workflow:{name}"]
+
+
+def project_of(row: catalog.WorkflowRow) -> str | None:
+    return WorkflowSpec.model_validate_json(row.spec).project
 
 
 def _stored(spec: WorkflowSpec) -> str:

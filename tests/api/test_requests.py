@@ -9,7 +9,7 @@ from tests.support.client import A_DAY, SELDOM, unique
 BAD_URIS = [
     *("", "job.py", "/etc/job.py", "file:///job.py", "https://example.com/job.py", "s3://"),
     *("s3://bucket", "s3://bucket/", "s3:///job.py", "s3://bucket/a b.py", "s3://bucket/job.py\n"),
-    *("s3://bucket/job.py?v=1", "s3://bucket/job.py#main", "s3://bucket/job.exe"),
+    *("s3://bucket/job.py?v=1", "s3://bucket/job.py#main"),
     *("store://", "store://../job.py", "store:///job.py", "store://a\0.py", "store://\ud800.py"),
 ]
 CRON = {"interval": None}

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.manual import examples
 from tickbook.cli.app import build
-from tickbook.cli.schedule_file import read_schedules
+from tickbook.cli.schedule_file import read_schedule_file
 
 PAGES = ["cli", "schedules-as-code", "migrating", "modules", "operations", "teams", "runtimes"]
 
@@ -27,5 +27,5 @@ def test_each_file_shown_applies(cli):
 
     for text in examples("docs/schedules-as-code.md", "yaml"):
         planned = cli.json("apply", "-", "--dry-run", stdin=text)["changes"]
-        listed = read_schedules(text.encode(), cli.folder)
+        listed = read_schedule_file(text.encode(), cli.folder).schedules
         assert [change["name"] for change in planned] == [each.body["name"] for each in listed]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tickbook.cli.schedule_file import read_schedules, write_schedules
+from tickbook.cli.schedule_file import read_schedule_file, write_schedule_file
 from tickbook.cli.uploads import LocalScript
 from tickbook.core.errors import TickbookError
 
@@ -21,7 +21,7 @@ schedules:
 
 def read(text, folder=Path()):
     content = text.encode() if isinstance(text, str) else text
-    return [listed.body for listed in read_schedules(content, folder)]
+    return [listed.body for listed in read_schedule_file(content, folder).schedules]
 
 
 def one(fields):
@@ -138,4 +138,4 @@ VALUES = st.recursive(
 def test_what_is_written_is_read_back(name, args, input):
     schedules = [{"name": name, "args": args, "input": input}]
 
-    assert read(write_schedules(schedules)) == schedules
+    assert read(write_schedule_file({"schedules": schedules})) == schedules

@@ -9,7 +9,8 @@ from packaging.specifiers import SpecifierSet
 from tests.support.packages import publish
 from tests.support.web import serving
 from tickbook.executors.local import environments
-from tickbook.executors.local.environments import Environments, nearest_python
+from tickbook.executors.local.environments import Environments
+from tickbook.executors.local.uv_tools import nearest_python
 from tickbook.runner.failure import StartFailure
 from tickbook.sources.header import Header
 

@@ -1,6 +1,7 @@
 """Every route, as each kind of caller."""
 
 import asyncio
+import hashlib
 from typing import NamedTuple
 
 import asyncpg
@@ -12,6 +13,9 @@ from tests.team.samples import module
 
 RANKS = ["member", "admin", "owner", "operator"]
 DEFINITION = {"definition": {"uri": "store://job.sh"}}
+EMPTY_TAR = bytes(1024)
+DIGEST = hashlib.sha256(EMPTY_TAR).hexdigest()
+CREATING = ("PUT /scripts/{key}", "PUT /pools/{name}", "PUT /blobs/{sha256}")
 
 
 class Rule(NamedTuple):
@@ -62,6 +66,14 @@ TABLE = {
     "GET /workflows/{name}": Rule("member"),
     "PATCH /workflows/{name}": Rule("admin", {"args": ["a"]}),
     "DELETE /workflows/{name}": Rule("admin"),
+    "POST /blobs/missing": Rule("admin", {"sha256": [DIGEST]}),
+    "PUT /blobs/{sha256}": Rule("admin", EMPTY_TAR),
+    "GET /projects": Rule("member"),
+    "GET /projects/{name}": Rule("member"),
+    "DELETE /projects/{name}": Rule("admin"),
+    "GET /projects/{name}/files": Rule("member"),
+    "GET /projects/{name}/bundles": Rule("member"),
+    "GET /projects/{name}/bundles/{sha256}": Rule("member"),
     "GET /pools": Rule("member"),
     "PUT /pools/{name}": Rule("admin", {"size": 2}),
     "GET /pools/{name}": Rule("member"),
@@ -133,6 +145,11 @@ class Team:
                 return owner.member("member").post("/keys")["id"]
             case "scripts":
                 return owner.script("true").removeprefix("store://")
+            case "projects":
+                owner.call("PUT", f"/blobs/{DIGEST}", content=EMPTY_TAR)
+                project = {"name": name, "sha256": DIGEST, "parts": [DIGEST]}
+                owner.post("/schedules/apply", {"project": project, "schedules": []})
+                return name
             case "pools":
                 return owner.call("PUT", f"/pools/{name}", {"size": 1})["name"]
             case "workflows":
@@ -148,7 +165,7 @@ class Team:
         return next((each["id"] for each in self.owner.all("/schedules", name="spare")), None)
 
     def ask(self, http, route):
-        method, path = route.split()
+        method, path = route.replace("{sha256}", DIGEST).split()
         if "{" in path:
             path = path[: path.index("{")] + self.thing(route) + path[path.index("}") + 1 :]
         body = TABLE[route].body
@@ -178,7 +195,7 @@ def test_a_route_serves_only_those_it_is_for(cluster, team, route):
         assert team.ask(nobody, route).status_code == 401
 
     foreign = team.ask(team.stranger.http, route)
-    if "{" in route and route not in ("PUT /scripts/{key}", "PUT /pools/{name}"):
+    if "{" in route and route not in CREATING:
         assert (foreign.status_code, foreign.json()["detail"][:3]) == (404, "no ")
     elif route.startswith("GET"):
         ours = [team.owner.id, team.schedule, team.run, team.owner.get("/me")["id"], "ours.fetch"]

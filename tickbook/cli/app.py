@@ -33,6 +33,8 @@ _COMMANDS = {
     },
     "Schedules as code": {
         "apply": "as_code:apply",
+        "try": "trying:try_",
+        "project": "projects:app",
         "export": "as_code:export",
         "import": "as_code:importers",
     },

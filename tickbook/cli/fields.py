@@ -1,5 +1,6 @@
 """The fields of schedules, saved workflows and direct runs, as options."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Literal
@@ -16,7 +17,16 @@ Unset = Annotated[
     list[str] | None, Parameter(help="A field to give its default again. May be repeated.")
 ]
 
-_OF_DEFINITION = ("script", "main_class", "sha256", "command", "deliver", "deliver_args")
+_OF_DEFINITION = (
+    "script",
+    "main_class",
+    "sha256",
+    "run",
+    "command",
+    "deliver",
+    "deliver_run",
+    "deliver_args",
+)
 
 
 @Parameter(name="*", group="Timing")
@@ -41,10 +51,16 @@ class Inputs:
     """For a .jar."""
     sha256: str | None = None
     """Refuse to start a script with any other content."""
+    run: str | None = None
+    """A command line, in place of a script, like 'python -m acme.rollup'. No shell runs it."""
+    project: str | None = None
+    """The deployed project that it belongs to, and in whose files its command line starts."""
     command: str | None = None
     """A module's command, in place of a script."""
     deliver: str | None = None
     """The script, a file or a URI, that gets an incremental command's new items."""
+    deliver_run: str | None = None
+    """A command line, in place of that script."""
     deliver_args: Annotated[
         list[str] | None, Parameter(name="--deliver-arg", allow_leading_hyphen=True)
     ] = None
@@ -127,11 +143,18 @@ def _definition(before: Json, changes: Json) -> Json:
             raise Misused("the script is pinned: give the new one's --sha256, or --unset sha256")
         main_class = before.get("main_class") if script.lower().endswith(".jar") else None
         definition = {"uri": script_named(script), "main_class": main_class}
-    elif changes.get("command") and "uri" in before:
+    elif changes.get("run") or (changes.get("command") and "command" not in before):
         definition = {}
+    if changes.get("run"):
+        changes["run"] = _words(changes["run"], "--run")
+    args = before.get("deliver", {}).get("args", [])
     if deliver := changes.get("deliver"):
-        args = before.get("deliver", {}).get("args", [])
         changes["deliver"] = {"uri": script_named(deliver), "args": args}
+    if "deliver_run" in changes:
+        if deliver:
+            raise Misused("give either --deliver or --deliver-run")
+        line = changes.pop("deliver_run")
+        changes["deliver"] = line and {"run": _words(line, "--deliver-run"), "args": args}
     definition |= changes
     if "deliver_args" in definition:
         args = definition.pop("deliver_args") or []
@@ -139,11 +162,23 @@ def _definition(before: Json, changes: Json) -> Json:
     return given(definition)
 
 
+def _words(line: str, option: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise Misused(f"{option}: {str(error).lower()}; quote its words as for a shell") from None
+
+
 class ZoneFiller:
     """Fills in the time zone that a command needs if its first watermark is `today`."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(
+        self, client: Client, modules: Sequence[Json] = (), workflows: Sequence[Json] = ()
+    ) -> None:
+        """The modules and saved workflows are those that will be applied with the schedules."""
         self._client = client
+        self._modules = modules
+        self._workflows = workflows
         self._needing: list[tuple[str, str]] | None = None
 
     def fill(self, body: Json, current: Json | None = None) -> None:
@@ -159,13 +194,13 @@ class ZoneFiller:
         if self._needing is None:
             commands = [
                 command["id"]
-                for module in self._client.all("/modules")
+                for module in (*self._client.all("/modules"), *self._modules)
                 for command in module["commands"]
                 if (command["incremental"] or {}).get("initial") == "today"
             ]
             self._needing = [("command", command) for command in commands] + [
                 ("workflow", workflow["name"])
-                for workflow in self._client.all("/workflows")
-                if workflow["definition"].get("command") in commands
+                for workflow in (*self._client.all("/workflows"), *self._workflows)
+                if workflow.get("definition", {}).get("command") in commands
             ]
         return self._needing

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tickbook.core.amounts import credits
+from tickbook.core.limits import KIB, MIB
 
 Json = dict[str, Any]
 Columns = Mapping[str, str | Callable[[Json], object]]
@@ -72,6 +73,10 @@ def table(rows: Sequence[Sequence[object]], indent: str = "") -> None:
     for row in cells:
         padded = (c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True))
         print(indent + "  ".join(padded).rstrip())
+
+
+def size(size_bytes: int) -> str:
+    return f"{size_bytes / MIB:.1f} MiB" if size_bytes >= MIB else f"{size_bytes / KIB:.1f} KiB"
 
 
 def span(start: object, end: object) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from tickbook.cli.options import read_file
 from tickbook.cli.output import Json
 from tickbook.cli.uploads import LocalScript, script_named
 from tickbook.core.errors import Invalid, TickbookError, TooLarge
@@ -31,6 +32,7 @@ _WORDS = {"true": True, "false": False}
 _SWITCH_WORDS = _WORDS | {"yes": True, "no": False, "on": True, "off": False}
 _SWITCHES = ("paused", "skip_if_running", "auto_recover")
 _LISTS_OF_WORDS = ("notify", "dependencies")
+_KEYS = ("project", "modules", "pools", "workflows", "schedules")
 _COUNT = re.compile(r".*_seconds|.*_micros|retries|pause_after_failures")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
@@ -42,21 +44,49 @@ class Listed:
     """The request's body, with a `LocalScript` in place of the URI of each local script."""
 
 
-def read_schedules(content: bytes, folder: Path) -> list[Listed]:
-    """Read a file of schedules. The paths of its scripts are relative to `folder`."""
+@dataclass(frozen=True)
+class ProjectFolder:
+    name: str
+    root: Path
+
+
+@dataclass(frozen=True)
+class ScheduleFile:
+    schedules: list[Listed]
+    workflows: list[Listed]
+    project: ProjectFolder | None
+    modules: list[Path]
+    pools: Json
+
+
+def load(file: Path) -> ScheduleFile:
+    content = read_file(file)
+    try:
+        return read_schedule_file(content, file.parent)
+    except TickbookError as error:
+        raise Invalid(f"{file}: {error}") from None
+
+
+def read_schedule_file(content: bytes, folder: Path) -> ScheduleFile:
+    """The paths in it are relative to `folder`."""
     root, reader = _compose(content), _Reader(folder)
     top = dict(reader.pairs(root)) if isinstance(root, MappingNode) else {}
-    listed = top.pop("schedules", None)
     for key, node in top.items():
-        if not key.startswith("x-"):
-            raise _fault(node, f"unknown key {brief(key)}; the file has one key, `schedules`")
-    if not isinstance(listed, SequenceNode):
+        if key not in _KEYS and not key.startswith("x-"):
+            raise _fault(node, f"unknown key {brief(key)}; the file's keys are {', '.join(_KEYS)}")
+    if not isinstance(top.get("schedules"), SequenceNode):
         raise Invalid("the file must have `schedules:` and under it a list, each item after a `-`")
-    return [Listed(node.start_mark.line + 1, reader.schedule(node)) for node in listed.value]
+    top = {key: node for key, node in top.items() if not _is_null(node)}
+    return ScheduleFile(
+        schedules=reader.listed(top["schedules"], "schedules"),
+        workflows=reader.listed(top["workflows"], "workflows") if "workflows" in top else [],
+        project=reader.project(top["project"]) if "project" in top else None,
+        modules=reader.modules(top["modules"]) if "modules" in top else [],
+        pools=reader.pools(top["pools"]) if "pools" in top else {},
+    )
 
 
-def write_schedules(schedules: list[Json]) -> str:
-    document = {"schedules": schedules}
+def write_schedule_file(document: Json) -> str:
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
@@ -101,9 +131,35 @@ class _Reader:
         self._folder = folder
         self._room = _EXPANDED_BYTES
 
-    def schedule(self, node: Node) -> Json:
+    def project(self, node: Node) -> ProjectFolder:
+        given = self._value(node, 0, typed=False)
+        match {"root": "."} | given if isinstance(given, dict) else {"name": given, "root": "."}:
+            case {"name": str(name), "root": str(root), **others} if not others:
+                return ProjectFolder(name, self._folder / root)
+        raise _fault(node, "`project` has a name and a root, like {name: acme, root: .}")
+
+    def modules(self, node: Node) -> list[Path]:
+        given = self._value(node, 0, typed=False)
+        paths = given if isinstance(given, list) else [given]
+        if not all(isinstance(path, str) for path in paths):
+            raise _fault(node, "`modules` is a list of folders, like [connectors/shop]")
+        return [self._folder / path for path in paths]
+
+    def pools(self, node: Node) -> Json:
         if not isinstance(node, MappingNode):
-            raise _fault(node, "a schedule is a set of fields, like `- name: nightly`")
+            raise _fault(node, "`pools` gives each pool's size, like {warehouse: 1}")
+        return dict(self._value(node, 0, typed=True))
+
+    def listed(self, node: Node, key: str) -> list[Listed]:
+        if not isinstance(node, SequenceNode):
+            raise _fault(node, f"`{key}:` must have a list under it, each item after a `-`")
+        return [Listed(item.start_mark.line + 1, self._item(item, key)) for item in node.value]
+
+    def _item(self, node: Node, key: str) -> Json:
+        if not isinstance(node, MappingNode):
+            raise _fault(
+                node, f"a {key.removesuffix('s')} is a set of fields, like `- name: nightly`"
+            )
         body: Json = {}
         for key, value in self.pairs(node):
             name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
@@ -143,7 +199,7 @@ class _Reader:
 
     def _field(self, name: str, node: Node) -> Any:
         if not isinstance(node, ScalarNode):
-            return self._value(node, 0, typed=name == "input")
+            return self._value(node, 0, typed=name in ("input", "input_schema"))
         self._spend(node, 0)
         text: str = node.value
         if _is_null(node) and name != "name":
@@ -176,15 +232,15 @@ class _Reader:
         definition = body.get("definition", {})
         if not isinstance(definition, dict):
             raise Invalid(
-                "must have `uri` or `command`; for a file, use `script`", field="definition"
+                "must have `uri`, `run` or `command`; for a file, use `script`", field="definition"
             )
         if script := self._script(body):
-            if definition.keys() & {"uri", "command"}:
-                raise Invalid("give either `script` or a definition's `uri` or `command`")
+            if definition.keys() & {"uri", "run", "command"}:
+                raise Invalid("give either `script` or a definition's `uri`, `run` or `command`")
             body["definition"] = definition | {"uri": script}
         deliver = definition.get("deliver")
-        if isinstance(deliver, dict) and "uri" not in deliver:
-            deliver["uri"] = self._script(deliver)
+        if isinstance(deliver, dict) and "uri" not in deliver and (script := self._script(deliver)):
+            deliver["uri"] = script
 
     def _script(self, holder: Json) -> str | LocalScript | None:
         match holder.pop("script", None), holder.pop("script_text", None):

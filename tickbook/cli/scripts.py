@@ -28,7 +28,7 @@ def put(
     Parameters
     ----------
     file
-        A .py, .pyz, .sh or .jar.
+        A .py, .pyz, .sh or .jar, or any script with a #! line.
     key
         Its path in the store. The default is the file's name.
     """

@@ -36,6 +36,10 @@ class LocalScript:
     def open(self) -> IO[bytes]:
         return self.source.open("rb") if isinstance(self.source, Path) else BytesIO(self.source)
 
+    @property
+    def size_bytes(self) -> int:
+        return self.source.stat().st_size if isinstance(self.source, Path) else len(self.source)
+
     def sha256(self) -> str:
         if isinstance(self.source, bytes):
             return hashlib.sha256(self.source).hexdigest()
@@ -54,6 +58,7 @@ def script_named(text: str, folder: Path = Path()) -> str | LocalScript:
 
 @dataclass(frozen=True)
 class Upload:
+    kind: str
     owner: str
     key: str
     script: LocalScript
@@ -67,10 +72,11 @@ class Uploads:
     key while the file's name is the same, so new content is an overwrite and starts no epoch.
     """
 
-    def __init__(self, client: Client, kind: str) -> None:
+    def __init__(self, client: Client, kind: str, *, take_over: bool = False) -> None:
         self.planned: list[Upload] = []
         self._client = client
         self._kind = kind
+        self._take_over = take_over
         self._digests: dict[str, str] | None = None
         self._users: Counter[str] = Counter()
 
@@ -84,12 +90,15 @@ class Uploads:
             uri = before.get(role, {}).get("uri", "")
             if current and self._is_own(uri, script):
                 if self._stored_digests().get(uri) != script.sha256():
-                    self._check_may_overwrite(body, current)
-                    self.planned.append(Upload(owner, uri.removeprefix(_STORE), script, True))
+                    if not self._take_over:
+                        self._check_may_overwrite(body, current)
+                    self.planned.append(
+                        Upload(self._kind, owner, uri.removeprefix(_STORE), script, True)
+                    )
             else:
                 folder = re.sub(r"[^a-z0-9]+", "-", owner.lower())[:40].strip("-")
                 key = f"{self._kind}/{folder}-{os.urandom(4).hex()}/{script.name}"
-                self.planned.append(Upload(owner, key, script, False))
+                self.planned.append(Upload(self._kind, owner, key, script, False))
                 uri = _STORE + key
             part["uri"] = uri
 

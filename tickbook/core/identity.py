@@ -52,6 +52,7 @@ class Storage(Value):
 class Secrets(Value):
     storage: Storage = Storage()
     connections: dict[str, Any] = Field(default={}, repr=False)
+    env: dict[str, str] = Field(default={}, repr=False)
     plain: list[str] = []
     """Keys whose values are no secret, beyond the usual ones."""
 
@@ -62,6 +63,7 @@ class Secrets(Value):
             [storage.access_key_id, storage.secret_access_key, storage.session_token],
             # A connection's name is not a key: one called `database` may well be a credential.
             list(self.connections.values()),
+            self.env,
         ]
         return sorted(set(self._secrets_in(sources, plain=False)))
 

@@ -99,6 +99,8 @@ class Outcome(Value):
     ended_at: datetime
     script_sha256: str | None = None
     deliver_sha256: str | None = None
+    project_sha256: str | None = sparse(None)
+    project_commit: str | None = sparse(None)
     output_sha256: str | None = None
     budget_micros: int | None = None
     cost_micros: int = 0
@@ -118,6 +120,11 @@ class Outcome(Value):
         return self.state == "FAILED" and not (self.started_at or self.failed_start)
 
 
+class ProjectVersion(Value):
+    sha256: str
+    commit: str | None = None
+
+
 class Start(Value):
     """What is known of a run once it is launched: enough to settle it if its machine is lost."""
 
@@ -125,6 +132,7 @@ class Start(Value):
     allowance: Allowance
     script_sha256: str
     deliver_sha256: str | None = None
+    project: ProjectVersion | None = sparse(None)
     handle: str | None = None
     """How its executor finds it again. 0.1.3 stored none, and used the run's id."""
 
@@ -138,6 +146,8 @@ class Start(Value):
             ended_at=max(ended_at, self.at),
             script_sha256=self.script_sha256,
             deliver_sha256=self.deliver_sha256,
+            project_sha256=self.project.sha256 if self.project else None,
+            project_commit=self.project.commit if self.project else None,
             budget_micros=self.allowance.budget_micros,
             cost_micros=self.allowance.cost(seconds),
             **more,

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from tickbook.service import Service
-from tickbook.store import catalog, idempotency, outbox, positions, pruning, run_files
+from tickbook.store import catalog, idempotency, outbox, positions, projects, pruning, run_files
 from tickbook.store.database import Pool
 
 
@@ -14,6 +14,7 @@ async def expire(service: Service) -> None:
     if days := settings.item_retention_days:
         await run_files.expire(pool, "items", timedelta(days=days))
         await run_files.expire(pool, "output", timedelta(days=days))
+        await projects.expire(pool, timedelta(days=days))
     await catalog.drop_unused_blobs(pool)
     await positions.drop_abandoned(pool)
     await outbox.drop_unsendable(pool)

@@ -159,6 +159,7 @@ class Execution:
             allowance=spec.allowance,
             script_sha256=workload.sha256("main"),
             deliver_sha256=workload.sha256("deliver") if spec.deliver else None,
+            project=workload.notes.project,
             handle=workload.handle,
         )
         try:

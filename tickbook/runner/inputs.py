@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tickbook.core.incremental import Incremental
 from tickbook.core.position import cutoff
+from tickbook.core.runs import ProjectVersion
 from tickbook.core.values import Value, iso
 from tickbook.runner.spec import RunSpec
 from tickbook.service import Service
@@ -29,6 +30,7 @@ class RunNotes(Value):
     org_id: str
     is_command: bool
     reading: Reading | None
+    project: ProjectVersion | None = None
 
 
 async def write_input(service: Service, schedule_id: str, spec: RunSpec, path: Path) -> RunNotes:
@@ -40,7 +42,12 @@ async def write_input(service: Service, schedule_id: str, spec: RunSpec, path: P
         reading = reading.model_copy(update={"late_before": spec.run.late_before})
     else:
         path.write_text(json.dumps(given))
-    return RunNotes(org_id=spec.org_id, is_command=spec.recipe.command is not None, reading=reading)
+    return RunNotes(
+        org_id=spec.org_id,
+        is_command=spec.recipe.command is not None,
+        reading=reading,
+        project=spec.project.version if spec.project else None,
+    )
 
 
 async def _write_with_position(

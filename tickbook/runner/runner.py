@@ -60,7 +60,8 @@ class Runner:
             closing = Closing(run_id=run.id, only_if_ahead=False, report=report)
             await persistently(lambda: claims.close_unlaunched(self._pool, [closing]))
             return Fetched(failure=reason)
-        digests = {source.name: source.file.sha256 for source in spec.sources} if spec else {}
+        sources = spec.sources if spec else []
+        digests = {source.name: source.file.sha256 for source in sources if source.file}
         return Fetched(sha256=digests, in_region=self.serves(run))
 
     def serves(self, run: Attempt) -> bool:

@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 from tickbook.core.cost import Allowance
 from tickbook.core.identity import Secrets, Storage
 from tickbook.core.incremental import Incremental
-from tickbook.core.recipe import Recipe, Script
-from tickbook.core.runs import Attempt
+from tickbook.core.recipe import CommandLine, Recipe, Script
+from tickbook.core.runs import Attempt, ProjectVersion
 from tickbook.core.values import iso
 from tickbook.runner.failure import StartFailure
 from tickbook.service import Service
 from tickbook.settings import Runtime
+from tickbook.sources.projects import Contents, Project
 from tickbook.sources.scripts import ScriptCache
-from tickbook.sources.source import ModuleSource, ScriptSource, Source
+from tickbook.sources.source import CommandSource, ModuleSource, ScriptSource, Source
 from tickbook.store import catalog, identities
 from tickbook.store.database import persistently
 
@@ -37,6 +39,7 @@ class RunSpec:
     secrets: Secrets
     main: Source
     deliver: Source | None
+    project: Project | None
     incremental: Incremental | None
     runtimes: dict[str, Runtime] = field(compare=False)
     catalog_version: int = field(compare=False)
@@ -61,7 +64,7 @@ class RunSpec:
         variables = {"PYTHONUNBUFFERED": "1", "WBC_TASK_RUN_ID": self.run.id}
         if window := self.run.window:
             variables |= {"WBC_WINDOW_START": iso(window.start), "WBC_WINDOW_END": iso(window.end)}
-        return variables | self.secrets.storage.as_variables()
+        return variables | self.secrets.storage.as_variables() | self.secrets.env
 
 
 class SpecLoader:
@@ -69,6 +72,9 @@ class SpecLoader:
         self.cache = ScriptCache(service.home.runner / "scripts", service.pool)
         self._service = service
         self._prefetched: dict[str, asyncio.Task[RunSpec]] = {}
+        self._contents: dict[tuple[str, str], tuple[str, Contents]] = {}
+        """For each organization's project, the digest that was read last, and what it holds."""
+        self._reading = asyncio.Lock()
 
     async def prefetch(self, run: Attempt) -> RunSpec | None:
         """Begin loading for the submission that follows. Gives None if S3 is slow."""
@@ -90,7 +96,7 @@ class SpecLoader:
             loading.cancel()
 
     def is_cached(self, spec: RunSpec) -> bool:
-        return all(self.cache.holds(source.file) for source in spec.sources)
+        return all(self.cache.holds(source.file) for source in spec.sources if source.file)
 
     def _drop_prefetch(self, run_id: str) -> None:
         if loading := self._prefetched.pop(run_id, None):
@@ -101,7 +107,8 @@ class SpecLoader:
         found = await persistently(lambda: catalog.look_up(service.pool, run))
         _check_allowed(found)
         recipe, command, secrets = found.recipe, found.command, self._secrets(run, found)
-        main = await self._script(found, secrets.storage, recipe.script)
+        project = await self._project(found)
+        main = await self._source(found, run, secrets.storage, project, recipe.script or recipe.run)
         return RunSpec(
             run=run,
             org_id=found.org_id,
@@ -109,7 +116,8 @@ class SpecLoader:
             recipe=recipe,
             secrets=secrets,
             main=main or await self._module(found, run),
-            deliver=await self._script(found, secrets.storage, recipe.deliver),
+            deliver=await self._source(found, run, secrets.storage, project, recipe.deliver),
+            project=project,
             incremental=command.incremental if command and run.job.incremental else None,
             runtimes=service.settings.runtimes,
             catalog_version=found.catalog_version,
@@ -125,11 +133,36 @@ class SpecLoader:
         }
         return secrets.model_copy(update={"storage": secrets.storage.model_copy(update=server)})
 
-    async def _script(
-        self, found: catalog.RunLookup, storage: Storage, script: Script | None
-    ) -> Source | None:
-        if script is None:
+    async def _project(self, found: catalog.RunLookup) -> Project | None:
+        name, sha256 = found.recipe.project, found.project_sha256
+        if name is None:
             return None
+        if sha256 is None:
+            raise StartFailure("project_missing", f"the project {name} was removed")
+        file, key = await self.cache.bundle(found.org_id, name, sha256), (found.org_id, name)
+        if self._contents.get(key, [None])[0] != sha256:
+            async with self._reading:  # The runs of one tick then read a new bundle only once.
+                if self._contents.get(key, [None])[0] != sha256:
+                    self._contents[key] = sha256, await asyncio.to_thread(_read_bundle, file.path)
+        version = ProjectVersion(sha256=sha256, commit=found.project_commit)
+        return Project(name, version, file, self._contents[key][1])
+
+    async def _source(
+        self,
+        found: catalog.RunLookup,
+        run: Attempt,
+        storage: Storage,
+        project: Project | None,
+        step: Script | CommandLine | None,
+    ) -> Source | None:
+        if isinstance(step, CommandLine):
+            if step.needs_window and run.window is None:
+                raise StartFailure("window_missing", "its command names a bound, so give it both")
+            file = project.file if project else None
+            return CommandSource(step.words[0], file, step.argv(run.window), project)
+        return await self._script(found, storage, step) if step else None
+
+    async def _script(self, found: catalog.RunLookup, storage: Storage, script: Script) -> Source:
         if script.store_key is None:
             file = await self.cache.from_s3(storage, script.uri)
         elif sha256 := found.script_sha256.get(script.store_key):
@@ -147,6 +180,11 @@ class SpecLoader:
             detail = f"no module has the command {found.recipe.command}"
             raise StartFailure("command_missing", detail)
         return ModuleSource(command.id, await self.cache.from_store(found.org_id, sha256), command)
+
+
+def _read_bundle(path: Path) -> Contents:
+    with path.open("rb") as archive:
+        return Contents.read(archive)
 
 
 async def _is_slow(run: Attempt, loading: asyncio.Task[RunSpec]) -> bool:

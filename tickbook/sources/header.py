@@ -16,6 +16,12 @@ _OPENED = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?(?:\n|\Z))*)", re.MULTI
 _CLOSED = re.compile(r"(.*)^# ///[ \t]*$", re.MULTILINE | re.DOTALL)
 
 
+def uv_settings_in(table: dict[str, Any]) -> dict[str, Any]:
+    tool = table.get("tool")
+    settings = tool.get("uv") if isinstance(tool, dict) else None
+    return settings if isinstance(settings, dict) else {}
+
+
 @dataclass(frozen=True)
 class Header:
     table: dict[str, Any] = field(default_factory=dict)
@@ -50,9 +56,7 @@ class Header:
 
     @property
     def uv_settings(self) -> dict[str, Any]:
-        tool = self.table.get("tool")
-        settings = tool.get("uv") if isinstance(tool, dict) else None
-        return settings if isinstance(settings, dict) else {}
+        return uv_settings_in(self.table)
 
     def with_dependencies(self, more: Sequence[str]) -> "Header":
         if not (more or self.table):

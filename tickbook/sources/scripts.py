@@ -1,10 +1,10 @@
-"""Reads scripts from S3 and from the script store, through a cache on the runner's disk."""
+"""Reads scripts, modules and bundles from S3 and the store, through a cache on disk."""
 
 import asyncio
 import hashlib
 import tempfile
 import time
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ from tickbook.core.limits import MIB, SCRIPT_BYTES, size_in_words
 from tickbook.files import make_folder, remove_tree, remove_unused
 from tickbook.runner.failure import StartFailure
 from tickbook.sources import s3
-from tickbook.store import catalog
+from tickbook.store import catalog, projects
 from tickbook.store.database import Pool, persistently
 
 _KEPT_SECONDS = 2 * 3600
@@ -51,11 +51,18 @@ class ScriptCache:
         s3.forget_ambient_credentials()
 
     async def from_store(self, org_id: str, sha256: str) -> Cached:
+        return await self._stored(sha256, lambda: catalog.read_blob(self._pool, org_id, sha256))
+
+    async def bundle(self, org_id: str, project: str, sha256: str) -> Cached:
+        pool = self._pool
+        return await self._stored(
+            sha256, lambda: projects.read_bundle(pool, org_id, project, sha256)
+        )
+
+    async def _stored(self, sha256: str, read: Callable[[], AsyncIterable[bytes]]) -> Cached:
         cached = Cached(self._folder / sha256, sha256)
         async with self._locks.setdefault(sha256, asyncio.Lock()):
-            if self.holds(cached) or cached == await persistently(
-                lambda: self._keep(catalog.read_blob(self._pool, org_id, sha256))
-            ):
+            if self.holds(cached) or cached == await persistently(lambda: self._keep(read())):
                 return cached
         raise StartFailure("script_unreadable", "it was replaced while it was being read")
 

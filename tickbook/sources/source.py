@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import re
 import shutil
 from abc import ABC, abstractmethod
@@ -10,12 +11,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tickbook.core.limits import MIB
-from tickbook.core.recipe import Script
+from tickbook.core.recipe import SCRIPT_ENDINGS, Script
 from tickbook.runner import handler_host
+from tickbook.runner.failure import StartFailure
 from tickbook.sources import modules
 from tickbook.sources.header import Header
 from tickbook.sources.manifest import ModuleCommand
+from tickbook.sources.projects import Project
 from tickbook.sources.scripts import Cached
+
+NO_INTERPRETER = (
+    f"a script that doesn't end in {', '.join(SCRIPT_ENDINGS)} needs a #! line, or a runtime that "
+    "has a launcher"
+)
+
+_PYTHONS = (["python"], ["python3"])
+_PYTHON_LINE = re.compile(r"#!.*\b(python[\d.]*|uv run)\b")
+_SHELL_LINE = re.compile(r"#!.*\b(ba|da|k|z)?sh\b")
 
 
 @dataclass(frozen=True)
@@ -29,12 +41,14 @@ class Program:
     header: Header = field(default_factory=Header)
     unused_environment: str | None = None
     """A virtual environment that a Python script's `#!` line names."""
+    project: Project | None = None
+    """If set, the executor starts it in a private copy of this, with the project's environment."""
 
 
 @dataclass(frozen=True)
 class Source(ABC):
     name: str
-    file: Cached
+    file: Cached | None
 
     @abstractmethod
     async def unpack(self, folder: Path, launcher: list[str]) -> Program:
@@ -42,7 +56,23 @@ class Source(ABC):
 
 
 @dataclass(frozen=True)
+class CommandSource(Source):
+    """A definition's `run`. Its file is its project's bundle, if it has a project."""
+
+    argv: list[str]
+    project: Project | None
+
+    async def unpack(self, folder: Path, launcher: list[str]) -> Program:
+        """The command line is whole, so it takes no launcher."""
+        if self.project:
+            return Program(self.project.file.sha256, self.argv, True, project=self.project)
+        sha256 = hashlib.sha256(json.dumps(self.argv).encode()).hexdigest()
+        return Program(sha256, self.argv, self.argv[:1] in _PYTHONS)
+
+
+@dataclass(frozen=True)
 class ModuleSource(Source):
+    file: Cached
     command: ModuleCommand
 
     async def unpack(self, folder: Path, launcher: list[str]) -> Program:
@@ -55,6 +85,7 @@ class ModuleSource(Source):
 
 @dataclass(frozen=True)
 class ScriptSource(Source):
+    file: Cached
     script: Script
 
     async def unpack(self, folder: Path, launcher: list[str]) -> Program:
@@ -67,16 +98,20 @@ class ScriptSource(Source):
         copy = shutil.copyfile(self.file.path, folder / f"script{ending}")
         with copy.open("rb") as opened:
             first = opened.readline(4096)
+        first_line = first.decode("utf-8-sig", "replace")
+        if ending not in SCRIPT_ENDINGS and _PYTHON_LINE.match(first_line):
+            ending = ".py"
+        elif ending not in SCRIPT_ENDINGS and _SHELL_LINE.match(first_line):
+            ending = ".sh"
         if ending == ".sh" and (first.startswith(BOM_UTF8) or first.endswith(b"\r\n")):
             # It was saved on Windows, and a shell would take each carriage return as text.
             text = copy.read_bytes().removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
             copy.write_bytes(text)
             sha256 = hashlib.sha256(text).hexdigest()
-        first_line = first.decode("utf-8-sig", "replace")
         argv = self._command(copy, launcher or _usual_launcher(ending, first_line))
         if ending == ".py":
             return Program(sha256, argv, True, Header.read(copy), _environment_in(first_line))
-        python = ending == ".pyz" or launcher[:1] in (["python"], ["python3"])
+        python = ending == ".pyz" or launcher[:1] in _PYTHONS
         return Program(sha256, argv, python)
 
     def _command(self, file: Path, launcher: list[str]) -> list[str]:
@@ -88,9 +123,11 @@ class ScriptSource(Source):
 
 
 def _usual_launcher(ending: str, first_line: str) -> list[str]:
-    if ending != ".sh":
+    if ending in (".py", ".pyz", ".jar"):
         return ["java" if ending == ".jar" else "python"]
     interpreter = first_line[2:].strip().split(maxsplit=1) if first_line.startswith("#!") else []
+    if not interpreter and ending != ".sh":
+        raise StartFailure("no_interpreter", NO_INTERPRETER)
     return interpreter or ["/bin/sh"]
 
 

@@ -56,7 +56,7 @@ class TrialRun:
 
 
 @dataclass
-class _Position:
+class TrialPosition:
     incremental: Incremental
     watermark: datetime
     seen: dict[str, Item] = field(default_factory=dict)
@@ -108,7 +108,7 @@ def try_command(
     position = None
     if incremental := command.incremental:
         watermark = watermark or first_watermark(incremental, datetime.now(UTC), timezone)
-        position = _Position(incremental, watermark)
+        position = TrialPosition(incremental, watermark)
     if command.schedulable and command.schedulable.max_runtime_minutes:
         timeout_seconds = min(timeout_seconds, command.schedulable.max_runtime_minutes * 60)
 
@@ -182,7 +182,7 @@ def _variables(box: Box) -> dict[str, str]:
     return inherited_environment() | window | box.variables() | {"WBC_TASK_RUN_ID": box.path.name}
 
 
-def _try_once(handler: _Handler, input: dict[str, Any], position: _Position | None) -> TrialRun:
+def _try_once(handler: _Handler, input: dict[str, Any], position: TrialPosition | None) -> TrialRun:
     run, started_at = TrialRun(), datetime.now(UTC)
     try:
         if position:

@@ -12,6 +12,8 @@ from tickbook.sources.manifest import Manifest, ModuleCommand
 from tickbook.store.database import Connection, Sql, take_turns
 
 _PART_BYTES = MIB
+_EMPTY = hashlib.sha256().hexdigest()
+"""An empty blob has no rows, and so is always stored."""
 
 
 class ScriptRow(NamedTuple):
@@ -48,6 +50,8 @@ class RunLookup(NamedTuple):
     encrypted_secrets: bytes | None
     module_sha256: str | None
     command: ModuleCommand | None
+    project_sha256: str | None
+    project_commit: str | None
     workflow_exists: bool
     script_sha256: dict[str, str]
     """By key, for those of the recipe's scripts that are in the store."""
@@ -76,6 +80,24 @@ async def put_blob(connection: Connection, org_id: str, sha256: str, file: IO[by
         )
 
 
+async def renew_blobs(sql: Sql, org_id: str, digests: list[str]) -> dict[str, int]:
+    """Keep these blobs for another hour, and return the size of each that is stored."""
+    rows = await sql.fetch(
+        """WITH locked AS (
+               SELECT sha256 FROM blobs WHERE org_id = $1 AND sha256 = ANY($2) AND part = 0
+               ORDER BY sha256 FOR UPDATE),
+           renewed AS (
+               UPDATE blobs SET stored_at = now() FROM locked
+               WHERE org_id = $1 AND blobs.sha256 = locked.sha256 AND part = 0
+               RETURNING blobs.sha256)
+           SELECT sha256, sum(octet_length(bytes)) FROM blobs JOIN renewed USING (sha256)
+           WHERE org_id = $1 GROUP BY sha256""",
+        org_id,
+        digests,
+    )
+    return {_EMPTY: 0} | {row["sha256"]: row["sum"] for row in rows}
+
+
 async def read_blob(sql: Sql, org_id: str, sha256: str) -> AsyncIterator[bytes]:
     query = "SELECT bytes FROM blobs WHERE org_id = $1 AND sha256 = $2 AND part = $3"
     number = 0
@@ -91,7 +113,8 @@ async def drop_unused_blobs(sql: Sql) -> None:
                SELECT org_id, sha256 FROM blobs AS first
                WHERE part = 0 AND stored_at < now() - interval '1 hour' AND NOT EXISTS (
                    SELECT FROM (SELECT org_id, sha256 FROM scripts
-                                UNION ALL SELECT org_id, sha256 FROM modules) AS used
+                                UNION ALL SELECT org_id, sha256 FROM modules
+                                UNION ALL SELECT org_id, unnest(parts) FROM bundles) AS used
                    WHERE (used.org_id, used.sha256) = (first.org_id, first.sha256))
                FOR UPDATE SKIP LOCKED)"""
     )
@@ -113,6 +136,16 @@ async def put_script(sql: Sql, org_id: str, key: str, sha256: str, size_bytes: i
 async def script(sql: Sql, org_id: str, key: str) -> ScriptRow | None:
     query = f"SELECT {_SCRIPT} FROM scripts WHERE org_id = $1 AND key = $2"
     return ScriptRow(*row) if (row := await sql.fetchrow(query, org_id, key)) else None
+
+
+async def start_of_script(sql: Sql, org_id: str, key: str) -> bytes | None:
+    start: bytes | None = await sql.fetchval(
+        """SELECT substr(bytes, 1, 16) FROM scripts JOIN blobs USING (org_id, sha256)
+           WHERE org_id = $1 AND key = $2 AND part = 0""",
+        org_id,
+        key,
+    )
+    return start
 
 
 async def scripts(sql: Sql, org_id: str) -> list[ScriptRow]:
@@ -192,13 +225,15 @@ async def put_recipe(sql: Sql, org_id: str, recipe: Recipe) -> str:
         sha256,
     )
     await sql.execute(
-        "INSERT INTO recipes VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+        """INSERT INTO recipes (org_id, sha256, body, script_keys, command, workflow, project)
+           VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING""",
         org_id,
         sha256,
         body,
         [script.store_key for script in recipe.scripts if script.store_key],
         recipe.command,
         recipe.workflow,
+        recipe.project,
     )
     return sha256
 
@@ -215,7 +250,9 @@ async def look_up(sql: Sql, run: Attempt) -> RunLookup:
         """SELECT org.id AS org_id, org.catalog_version, org.metered, recipes.body AS recipe,
                who.name AS identity_name, who.disabled AS identity_disabled,
                who.secrets AS encrypted_secrets,
-               modules.sha256 AS module_sha256, modules.manifest,
+               modules.sha256 AS module_sha256, modules.manifest, projects.sha256 AS project_sha256,
+               (SELECT commit FROM bundles WHERE org_id = org.id AND project = projects.name
+                AND sha256 = projects.sha256) AS project_commit,
                EXISTS (SELECT FROM workflows
                        WHERE org_id = org.id AND name = recipes.workflow) AS workflow_exists,
                ARRAY(SELECT ARRAY[key, sha256] FROM scripts
@@ -223,7 +260,7 @@ async def look_up(sql: Sql, run: Attempt) -> RunLookup:
                who.role IS NOT NULL AND EXISTS (
                    SELECT FROM claims JOIN schedules ON schedules.id = claims.schedule_id
                    WHERE run_id = $3 AND run_as <> who.id AND run_as_since <= greatest(
-                       modules.updated_at,
+                       modules.updated_at, projects.updated_at,
                        (SELECT max(updated_at) FROM scripts
                         WHERE org_id = org.id AND key = ANY(recipes.script_keys)))
                ) AS changed_since_takeover
@@ -231,6 +268,7 @@ async def look_up(sql: Sql, run: Attempt) -> RunLookup:
            JOIN organizations AS org ON org.id = who.org_id
            JOIN recipes ON recipes.org_id = org.id AND recipes.sha256 = $2
            LEFT JOIN modules ON modules.org_id = org.id AND recipes.command = ANY(modules.commands)
+           LEFT JOIN projects ON projects.org_id = org.id AND projects.name = recipes.project
            WHERE who.id = $1""",
         run.job.run_as,
         run.job.recipe_sha256,

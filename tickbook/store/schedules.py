@@ -1,5 +1,6 @@
 """Schedules as they were last asked to be, read together with where their journals stand."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -63,6 +64,11 @@ class Schedule:
     @property
     def run_as(self) -> str:
         return self.saved.terms.job.run_as
+
+    @property
+    def project(self) -> str | None:
+        name: str | None = json.loads(self.saved.spec).get("project")
+        return name
 
     @property
     def journal(self) -> Window | None:

@@ -1,27 +1,29 @@
-"""Python environments for scripts. uv builds one for each distinct header."""
+"""Python environments. uv builds one for each distinct script header or project lock."""
 
 import asyncio
 import hashlib
 import json
 import os
-import platform
 import sys
 import venv
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
-from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
-from tickbook.executors.local.inherited import inherited_environment
+from tickbook.executors.local import own_packages
 from tickbook.executors.local.sandbox.policy import Sandbox
+from tickbook.executors.local.uv_tools import python_for, run_tool, uv_variables
 from tickbook.files import make_folder, remove_tree, remove_unused
-from tickbook.runner.failure import StartFailure
 from tickbook.runner.spec import OnWait
 from tickbook.sources.header import Header
-from tickbook.stack.tools import Tool
+from tickbook.sources.projects import Project
+from tickbook.sources.source import Program
 
 _KEPT_SECONDS = 60 * 86400
 _UV_READS = (".config/uv", ".netrc", ".gitconfig")
@@ -40,6 +42,10 @@ class Environment:
     def readable(self) -> list[Path]:
         """What a sandbox must show: the environment, and the Python that it links to."""
         return [self.prefix, (self.prefix / "bin" / "python").resolve().parents[1]]
+
+    @property
+    def site_packages(self) -> Path:
+        return next(self.prefix.glob("lib/python*/site-packages"))
 
     @property
     def _inventory(self) -> Path:
@@ -70,99 +76,102 @@ class Environments:
         self._sandbox = sandbox
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
+    async def for_program(
+        self, org_id: str, program: Program, dependencies: list[str], on_wait: OnWait
+    ) -> Environment | None:
+        if program.project:
+            return await self._provide_for_project(org_id, program.project, on_wait)
+        header = program.header.with_dependencies(dependencies)
+        needs_one = program.needs_python or header.table
+        return await self.provide(org_id, header, on_wait) if needs_one else None
+
     async def provide(self, org_id: str, header: Header, on_wait: OnWait) -> Environment:
-        """Each organization has its own, since a package's build can change what it installs."""
-        wanted = "\n".join([sys.base_prefix, sys.version, header.as_script()])
-        name = f"env-{hashlib.sha256(wanted.encode()).hexdigest()[:16]}"
-        environment = Environment(self._folder / org_id / name)
-        if not environment.is_ready():
-            if header.table:
-                await on_wait("its dependencies to be installed")
-            async with self._locks.setdefault(environment.folder, asyncio.Lock()):
-                if not environment.is_ready():
-                    await self._build(environment, header)
-        os.utime(environment.folder)
-        return environment
+        build = partial(self._build_for_script, header)
+        return await self._provide(org_id, header.as_script(), build, on_wait, bool(header.table))
+
+    async def _provide_for_project(
+        self, org_id: str, project: Project, on_wait: OnWait
+    ) -> Environment:
+        needs, build = project.contents.requirements, partial(self._build_for_project, project)
+        wanted = f"{project.name} {needs.uv_arguments} {needs.sha256}"
+        return await self._provide(org_id, wanted, build, on_wait, bool(needs.uv_arguments))
 
     def tidy(self) -> None:
         remove_unused(self._folder, "*/*", _KEPT_SECONDS)
 
-    async def _build(self, environment: Environment, header: Header) -> None:
-        await asyncio.to_thread(remove_tree, environment.folder)
-        make_folder(environment.folder)
-        if header.table:
-            await self._sync(environment, header, await _python_for(header.requires_python))
-        else:
-            venv.create(environment.prefix, symlinks=True)
-        await asyncio.to_thread(environment.mark_ready)
+    async def _provide(
+        self,
+        org_id: str,
+        wanted: str,
+        build: Callable[[Environment], Awaitable[None]],
+        on_wait: OnWait,
+        is_slow: bool,
+    ) -> Environment:
+        """Each organization has its own, since a package's build can change what it installs."""
+        wanted = "\n".join([sys.base_prefix, sys.version, wanted])
+        name = f"env-{hashlib.sha256(wanted.encode()).hexdigest()[:16]}"
+        environment = Environment(self._folder / org_id / name)
+        if not environment.is_ready():
+            if is_slow:
+                await on_wait("its dependencies to be installed")
+            async with self._locks.setdefault(environment.folder, asyncio.Lock()):
+                if not environment.is_ready():
+                    await asyncio.to_thread(remove_tree, environment.folder)
+                    make_folder(environment.folder)
+                    await build(environment)
+                    await asyncio.to_thread(environment.mark_ready)
+        os.utime(environment.folder)
+        return environment
 
-    async def _sync(self, environment: Environment, header: Header, python: Path) -> None:
+    async def _build_for_script(self, header: Header, environment: Environment) -> None:
+        if not header.table:
+            venv.create(environment.prefix, symlinks=True)
+            return
+        python, folder = await python_for(header.requires_python), environment.folder
+        (folder / "script.py").write_text(header.as_script(), encoding="utf-8")
+        uv = partial(self._uv, environment, python, header.uv_settings, folder)
+        await uv("sync", "--script", "script.py", "--active", "--python", str(python))
+
+    async def _build_for_project(self, project: Project, environment: Environment) -> None:
+        needs, copy = project.contents.requirements, environment.folder.resolve() / "project"
+        python = await python_for(needs.requires_python)
+        await asyncio.to_thread(project.extract, copy)
+        try:
+            uv = partial(self._uv, environment, python, needs.uv_settings, copy)
+            await uv("venv", str(environment.prefix), "--no-project", "--python", str(python))
+            own_python = ("--python", str(environment.prefix / "bin" / "python"))
+            if needs.uv_arguments:
+                await uv(*needs.uv_arguments, *own_python)
+            site_packages = environment.site_packages
+            for package in await asyncio.to_thread(own_packages.find, site_packages, copy):
+                if not package.editable:
+                    folder = str(package.folder)
+                    await uv("pip", "install", "--no-deps", "--editable", folder, *own_python)
+            members = project.contents.members
+            await asyncio.to_thread(own_packages.point_at_view, site_packages, copy, members)
+        finally:
+            await asyncio.to_thread(remove_tree, copy)
+
+    async def _uv(
+        self,
+        environment: Environment,
+        python: Path,
+        settings: dict[str, Any],
+        cwd: Path,
+        *arguments: str,
+    ) -> None:
         """Runs in the sandbox, because installing a source package runs its code."""
         folder, cache = environment.folder, environment.folder.with_name("uv-cache")
         make_folder(cache)
         os.utime(cache)
-        (folder / "script.py").write_text(header.as_script(), encoding="utf-8")
-        settings = [path for name in _UV_READS if (path := Path.home() / name).exists()]
-        sandbox, readable = self._sandbox, [python.parents[1], *settings]
-        await _run(
+        operators = [path for name in _UV_READS if (path := Path.home() / name).exists()]
+        sandbox, readable = self._sandbox, [python.parents[1], *operators]
+        await run_tool(
             *(sandbox.command(writable=[folder, cache], readable=readable) if sandbox else []),
-            *(find_uv_bin(), "sync", "--script", "script.py", "--active", "--quiet"),
-            *("--python", str(python), "--no-python-downloads", "--cache-dir", str(cache)),
-            *("--compile-bytecode", "--link-mode=copy"),
-            env=_uv_variables(header)
-            | {"VIRTUAL_ENV": str(environment.prefix), "TMPDIR": str(folder)},
-            cwd=folder,
+            *(find_uv_bin(), *arguments, "--quiet", "--no-python-downloads"),
+            *("--cache-dir", str(cache), "--link-mode=copy"),
+            env=uv_variables(settings)
+            | {"VIRTUAL_ENV": str(environment.prefix), "TMPDIR": str(folder)}
+            | {"UV_COMPILE_BYTECODE": "1"},
+            cwd=cwd,
         )
-
-
-def _uv_variables(header: Header) -> dict[str, str]:
-    """The worker's `UV_*` variables, except those that would override the header.
-
-    uv prefers a variable, so a worker's mirror of PyPI would replace a script's private index.
-    """
-    settings = header.uv_settings
-    overriding = {f"UV_{key.upper().replace('-', '_')}" for key in settings if key != "index"}
-    indexes = listed if isinstance(listed := settings.get("index"), list) else []
-    if "index-url" in settings or any(isinstance(i, dict) and i.get("default") for i in indexes):
-        overriding |= {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}
-    return inherited_environment() | {
-        name: value
-        for name, value in os.environ.items()
-        if name == "HOME" or (name.startswith("UV_") and name not in overriding)
-    }
-
-
-async def _python_for(wanted: SpecifierSet) -> Path:
-    if wanted.contains(platform.python_version(), prereleases=True):
-        return Path(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info))
-    tool = Tool("python", nearest_python(wanted))
-    python = tool.prefix / "bin" / "python"
-    if not (tool.marker.exists() and python.exists()):
-        tool.marker.unlink(missing_ok=True)
-        await _run(*tool.install_command, about=f"cannot install Python {wanted}: ")
-    return python
-
-
-def nearest_python(wanted: SpecifierSet) -> str:
-    """The allowed version that is nearest to the worker's, so that scripts share few Pythons."""
-    for minor in sorted(range(8, 30), key=lambda n: (abs(n - sys.version_info.minor), -n)):
-        if wanted.contains(f"3.{minor}.99"):
-            return f"3.{minor}"
-        if allowed := list(wanted.filter(f"3.{minor}.{patch}" for patch in range(99))):
-            return allowed[-1]
-    raise StartFailure("dependencies", f"no Python from 3.8 on meets `requires-python` {wanted}")
-
-
-async def _run(
-    *argv: str, env: dict[str, str] | None = None, cwd: Path | None = None, about: str = ""
-) -> None:
-    process = await asyncio.create_subprocess_exec(
-        *argv, env=env, cwd=cwd, stdin=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE
-    )
-    try:
-        _, complaint = await process.communicate()
-    finally:
-        if process.returncode is None:
-            process.kill()
-    if process.returncode:
-        raise StartFailure("dependencies", about + complaint.decode(errors="replace"))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection
+from functools import partial
 from weakref import WeakValueDictionary
 
 import structlog
@@ -13,6 +14,7 @@ from tickbook.executors.local.keeper import Keeper
 from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.executors.local.staging import StagedRun, Stager
 from tickbook.executors.local.sweeper import Sweeper
+from tickbook.executors.local.views import Views
 from tickbook.executors.local.workload import FOLDER_LOST, LocalWorkload, processes_of
 from tickbook.files import remove_tree
 from tickbook.home import Home
@@ -36,6 +38,7 @@ class LocalExecutor:
         self._sweeper = sweeper
         self._environments = Environments(home.runner / "environments", sandbox)
         self._stager = Stager(sandbox, self._environments)
+        self._views = Views(home.runner / "views", sweeper)
         self._workloads: WeakValueDictionary[str, LocalWorkload] = WeakValueDictionary()
         self._upkeep = asyncio.create_task(self._keep_disk_clear())
 
@@ -49,13 +52,18 @@ class LocalExecutor:
 
     async def prepare(self, spec: RunSpec, write_input: WriteInput, on_wait: OnWait) -> Workload:
         folder = RunFolder(self._runs / spec.run.id)
+        give_back = None
         try:
             staged = await self._stager.stage(folder, spec, write_input, on_wait)
+            if spec.project:
+                box = folder.deliver if spec.deliver else folder.main
+                view = await self._views.take(spec.project, spec.run.job.run_as, box.project)
+                give_back = partial(self._views.give_back, view)
             self._keeper.stage(spec.run.id, staged.main.launch)
         except BaseException:
             self._sweeper.discard(folder.path)
             raise
-        return self._track(folder, staged)
+        return self._track(folder, staged, give_back)
 
     async def attach(self, handle: str) -> Workload:
         folder, processes = RunFolder(self._runs / handle), processes_of(self._keeper, handle)
@@ -81,15 +89,19 @@ class LocalExecutor:
                 self._sweeper.discard(folder)
 
     async def tidy(self) -> None:
+        self._views.tidy()
         await asyncio.to_thread(self._environments.tidy)
 
     async def close(self) -> None:
         self._upkeep.cancel()
         await self._keeper.detach()
+        await self._views.close()
         await self._sweeper.finish()
 
-    def _track(self, folder: RunFolder, staged: StagedRun) -> Workload:
-        workload = LocalWorkload(self._keeper, self._sweeper, folder, staged)
+    def _track(
+        self, folder: RunFolder, staged: StagedRun, give_back: Callable[[], None] | None = None
+    ) -> Workload:
+        workload = LocalWorkload(self._keeper, self._sweeper, folder, staged, give_back)
         self._workloads[workload.handle] = workload
         return workload
 
@@ -100,6 +112,7 @@ class LocalExecutor:
             self._sweeper.catch_up()
             if not disk.shortages(self._runs):
                 continue
+            self._views.tidy(kept_seconds=0)
             if folder := await asyncio.to_thread(disk.folder_to_blame, self._runs):
                 log.warning("removing a run's folder, which fills the disk", folder=folder.name)
                 if workload := self._workloads.get(folder.name):

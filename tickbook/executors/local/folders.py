@@ -18,6 +18,7 @@ class Box:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.work = path / "work"
+        self.project = path / "project"
         self.input = path / "input.json"
         self.output = path / "output.json"
         self.connections = path / "connections.json"

@@ -10,6 +10,7 @@ from tickbook.executors.local.environments import Environment, Environments
 from tickbook.executors.local.folders import Box, RunFolder
 from tickbook.executors.local.inherited import inherited_environment
 from tickbook.executors.local.keeper import Launch
+from tickbook.executors.local.own_packages import VIEW_VARIABLE
 from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.files import make_folder
 from tickbook.runner.executor import WriteInput
@@ -56,17 +57,18 @@ class Stager:
         make_folder(box.work)
         box.connections.write_text(json.dumps(spec.secrets.connections))
         program = await source.unpack(box.path, launcher)
-        header = program.header.with_dependencies(spec.recipe.dependencies)
-        runtime, environment, access = spec.runtime, None, None
-        if program.needs_python or header.table:
-            environment = await self._environments.provide(spec.org_id, header, on_wait)
+        runtime, project, access = spec.runtime, program.project, None
+        environment = await self._environments.for_program(
+            spec.org_id, program, spec.recipe.dependencies, on_wait
+        )
         if self._sandbox:
             readable = environment.readable if environment else []
             access = self._sandbox.access(writable=[box.path], readable=readable, runtime=runtime)
         launch = Launch(
             argv=program.argv,
-            env=self._variables(box, spec, environment),
-            cwd=str(box.work),
+            env=self._variables(box, spec, environment)
+            | ({VIEW_VARIABLE: str(box.project)} if project else {}),
+            cwd=str(box.project if project else box.work),
             access=access,
             timeout_seconds=spec.allowance.seconds,
             memory_bytes=runtime.memory_mib and runtime.memory_mib * MIB,
@@ -80,10 +82,11 @@ class Stager:
         )
 
     def _variables(self, box: Box, spec: RunSpec, python: Environment | None) -> dict[str, str]:
-        variables = {"PATH": os.defpath} | self._inherited | spec.runtime.env
+        # Without a HOME of their own, tools would look for the service user's credentials.
+        own = {"HOME": str(box.work)} | spec.variables() | box.variables()
+        variables = {"PATH": os.defpath} | self._inherited | spec.runtime.env | own
         if python:
             variables["PATH"] = f"{python.prefix / 'bin'}{os.pathsep}{variables['PATH']}"
         if self._lacks_tmp:
             variables.setdefault("TMPDIR", str(box.path))
-        # Without a HOME of their own, tools would look for the service user's credentials.
-        return variables | spec.variables() | box.variables() | {"HOME": str(box.work)}
+        return variables

@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 
 from tickbook.executors.local.environments import Environment
@@ -19,7 +19,14 @@ FOLDER_LOST = "worker_disk: the run's folder was removed while it ran"
 
 
 class LocalWorkload:
-    def __init__(self, keeper: Keeper, sweeper: Sweeper, folder: RunFolder, staged: StagedRun):
+    def __init__(
+        self,
+        keeper: Keeper,
+        sweeper: Sweeper,
+        folder: RunFolder,
+        staged: StagedRun,
+        give_back_view: Callable[[], None] | None = None,
+    ) -> None:
         self.handle = folder.path.name
         self.notes: RunNotes = staged
         self.secrets = staged.main.launch.secrets
@@ -34,6 +41,8 @@ class LocalWorkload:
         self._stopped_for: str | None = None
         self._filled_disk = False
         self._log_tail = b""
+        self._give_back_view = give_back_view
+        self._may_be_alive: set[Step] = set()
 
     def sha256(self, step: Step) -> str:
         return self._steps[step].sha256
@@ -47,6 +56,7 @@ class LocalWorkload:
         )
 
     def start(self, step: Step, timeout_seconds: float | None = None) -> None:
+        self._may_be_alive.add(step)
         if step not in self._processes:
             launch = self._steps[step].launch
             if timeout_seconds:
@@ -77,6 +87,8 @@ class LocalWorkload:
     async def result(self, step: Step) -> Result:
         ending, staged = await self._processes[step].ending(), self._steps[step]
         detail = ending.detail
+        if ending.stopped_for != "keeper_lost":
+            self._may_be_alive.discard(step)
         if ending.exit_code and staged.environment:
             await asyncio.to_thread(Environment(staged.environment).discard_if_damaged)
             if staged.unused_environment and b"ModuleNotFoundError" in self._log_tail:
@@ -109,6 +121,9 @@ class LocalWorkload:
     def discard(self) -> None:
         for process in self._processes.values():
             process.forget()
+        if self._give_back_view and not self._may_be_alive:
+            self._give_back_view()
+        self._give_back_view = None
         self._sweeper.discard(self._folder.path)
 
 
