@@ -12,6 +12,7 @@ from tests.support import release, wait_for
 from tests.support.client import SELDOM, Api
 from tests.support.cluster import launch
 from tests.support.servers import frozen
+from tests.team.samples import until
 from tickbook.executors.local.keeper import end_keeper
 from tickbook.executors.local.keeper.lifecycle import try_lock
 
@@ -60,6 +61,13 @@ def test_an_upgrade_loses_no_running_script_tick_or_command(new_stack, tmp_path_
     wait_for(lambda: api.logs(run) == "before\n" and (tmp_path / "fetching").exists())
     api.entries(ticking, state="SUCCEEDED")
     assert try_lock(runner / "keeper.lock") is None
+    mending = api.create("exit 1")
+    api.entries(mending, 3, state="FAILED")
+    api.settle(mending)
+    api.edit(mending, definition={"uri": api.script(until(tmp_path / "go"))})
+    backfill = f"/schedules/{mending}/backfill"
+    holes = api.post(backfill, {"concurrency": 1})["total"]
+    wait_for(lambda: api.runs(mending, state="RUNNING"))
 
     with frozen(stack.process.pid):
         stop(stack, "worker")
@@ -79,9 +87,14 @@ def test_an_upgrade_loses_no_running_script_tick_or_command(new_stack, tmp_path_
 
             wait_for(lambda: api.get(f"/commands/{queued['id']}")["state"] == "DONE", 60)
             assert api.schedule(ticking)["name"] == "renamed"
+            wait_for(lambda: api.get(backfill)["state"] == "DONE", 60)
+            assert (
+                api.get(backfill)["succeeded"] == holes == len(api.runs(mending, trigger="rerun"))
+            )
+            assert api.schedule(mending)["holes"] == 0
             done = len(api.entries(ticking, state="SUCCEEDED"))
             api.entries(ticking, done + 3, timeout=60, state="SUCCEEDED")
-            for schedule in (ticking, seldom, feed.id):
+            for schedule in (ticking, seldom, mending, feed.id):
                 api.verified(schedule)
             # A slow machine may skip a tick for overlap, and a stop may interrupt one's launch.
             states = {entry["state"] for entry in api.journal(ticking)}

@@ -18,6 +18,7 @@ ENDED = ("SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "INTERRUPTED")
 A_DAY = {"window_start": "2026-01-01T00:00:00Z", "window_end": "2026-01-02T00:00:00Z"}
 SELDOM = {"interval": "300d"}
 """A timing that no test lives to see tick."""
+_LAST_NIGHT = datetime.now(UTC) - timedelta(hours=12)
 
 
 def unique(prefix="t"):
@@ -34,9 +35,8 @@ def in_seconds(seconds):
 
 def nightly(days):
     """The fields of a daily schedule with this many days of history and no tick for hours."""
-    last = (datetime.now(UTC) - timedelta(hours=12)).replace(minute=0, second=0, microsecond=0)
-    start = f"{last - timedelta(days=days):%FT%TZ}"
-    return {"cron": f"0 {last.hour} * * *", "windows": "whole", "cover_from": start}
+    start = f"{_LAST_NIGHT - timedelta(days=days):%FT%H}:00:00Z"
+    return {"cron": f"0 {_LAST_NIGHT.hour} * * *", "windows": "whole", "cover_from": start}
 
 
 def payload(envelope):
