@@ -29,8 +29,11 @@ async def show_backfill(
 
 @router.post("/schedules/{schedule}/backfill/preview")
 async def preview_backfill(visit: Admin, schedule: str, form: Posted) -> Response:
+    found = await visit.session.schedule(schedule)
+    if found.state and found.state.running_backfill:
+        return visit.page("dry_run", fault="a backfill is running: stop it, or let it end")
     try:
-        plan = await recovery.start_backfill(visit.session, schedule, _read(form, dry_run=True))
+        plan = await recovery.start_backfill(visit.session, found.id, _read(form, dry_run=True))
     except (TickbookError, ValidationError) as error:
         return visit.page("dry_run", fault=refusal(error))
     return visit.page("dry_run", plan=plan)

@@ -28,7 +28,7 @@ _REASONS = {
     "archived": "The schedule was deleted before this could run",
     "superseded": "An edit replaced the settings before this could run",
     "recovery": "It waits for a retry or recovery of an earlier window",
-    "history": "It lies before the schedule began",
+    "history": "Added as history",
     "redo": "A backfill was asked to redo it",
     "truncated": "The run delivered only part of what the source has",
     "auto_disabled": "Too many starts in a row failed",

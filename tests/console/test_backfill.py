@@ -34,7 +34,7 @@ def test_history_is_added_in_the_form_and_redone_after_a_dry_run(page, api):
     press(page, "Start backfill")
 
     expect(page.locator("#coverage")).to_contain_text("Nothing left unprocessed")
-    expect(page.locator("#journal")).to_contain_text("first a hole: It lies before the schedule")
+    expect(page.locator("#journal")).to_contain_text("At first: Added as history")
     assert [len(entry["attempts"]) for entry in api.journal(name)] == [1, 2, 2, 2]
 
 

@@ -151,8 +151,7 @@ def resume(schedule: Schedule, *, catch_up: bool = False, as_json: AsJson = Fals
     resumed = client.post(f"{client.schedule_path(schedule)}/resume", {"catch_up": catch_up})
     news = [f"Resumed {resumed['name']}."]
     if catch_up and resumed["holes"]:
-        holes = counted(resumed["holes"], "hole")
-        news.append(f"It has {holes}, and `tickbook backfill --status` shows how it catches up.")
+        news.append("`tickbook backfill --status` shows how it catches up.")
     report(resumed, as_json, " ".join(news), *_state_in_words(resumed))
 
 
