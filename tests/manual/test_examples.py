@@ -28,21 +28,19 @@ def shell(stack, tmp_path):
     return run
 
 
-def test_the_readme_takes_a_file_to_scheduled_recovered_and_verified(api, shell, tmp_path):
+def test_the_readme_loads_history_fixes_a_bug_redoes_the_range_and_proves_it(api, shell, tmp_path):
     name = unique()
     (tmp_path / "rollup.py").write_text(examples("README.md", "python")[0])
-    create, *rest = re.sub(
-        r" rollup(?= |$)", f" {name}", examples("README.md", "sh")[-1]
-    ).splitlines()
-    shell(create.replace("1m", "1s"))
+    _, *steps = examples("README.md", "sh", "Schedule your own script")
     api.created.append(name)
-    (run,) = api.entries(name, state="SUCCEEDED")[0]["attempts"]
-    api.settle(name)
-    assert api.schedule(name)["holes"]
 
-    assert len(rest) == 4
-    assert "Authentic" in shell("\n".join(rest))
-    assert api.logs(run).startswith("rolling up 20")
+    assert "Authentic" in shell(re.sub(r" rollup(?=\s)", f" {name}", "".join(steps)))
+
+    week = api.journal(name)[:7]
+    assert len(week) == 7
+    for day in week:
+        named = [api.logs(run).split()[-1] for run in day["attempts"]]
+        assert named == [day["window_end"][:10], day["window_start"][:10]]
 
     for page in ("docs/recovery.md", "docs/receipts.md"):
         for commands in examples(page, "sh"):
