@@ -131,6 +131,7 @@ class Environments:
         (folder / "script.py").write_text(header.as_script(), encoding="utf-8")
         uv = partial(self._uv, environment, python, header.uv_settings, folder)
         await uv("sync", "--script", "script.py", "--active", "--python", str(python))
+        await asyncio.to_thread(own_packages.refuse_copied_folders, environment.site_packages)
 
     async def _build_for_project(self, project: Project, environment: Environment) -> None:
         needs, copy = project.contents.requirements, environment.folder.resolve() / "project"

@@ -25,19 +25,24 @@ class OwnPackage(NamedTuple):
     folder: Path
     editable: bool
 
+    def __str__(self) -> str:
+        return f"{self.distribution.name} comes from the folder {self.folder}"
+
 
 def find(site_packages: Path, copy: Path) -> list[OwnPackage]:
     """Refuses one from elsewhere on the worker, whose code no digest would cover."""
-    found = []
-    for distribution in distributions(path=[str(site_packages)]):
-        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
-        if "dir_info" in origin:
-            folder = Path(unquote(urlsplit(origin["url"]).path)).resolve()
-            if not folder.is_relative_to(copy):
-                detail = f"{distribution.name} comes from {folder}, which is outside the project"
-                raise StartFailure("dependencies", detail)
-            found.append(OwnPackage(distribution, folder, bool(origin["dir_info"].get("editable"))))
+    for package in (found := _from_folders(site_packages)):
+        if not package.folder.is_relative_to(copy):
+            raise StartFailure("dependencies", f"{package}, which is outside the project")
     return found
+
+
+def refuse_copied_folders(site_packages: Path) -> None:
+    """A script's environment is never built again, so it would keep such a folder's old code."""
+    for package in _from_folders(site_packages):
+        if not package.editable:
+            advice = "whose later changes would never run. Deploy it as a project"
+            raise StartFailure("dependencies", f"{package}, {advice}")
 
 
 def point_at_view(site_packages: Path, copy: Path, members: Members) -> None:
@@ -56,6 +61,16 @@ def point_at_view(site_packages: Path, copy: Path, members: Members) -> None:
     # Code that no build system installs can be imported from the usual two places.
     usual = "".join(f"{_add_to_path(folder)}\n" for folder in ("", "/src"))
     (site_packages / "zz_tickbook_project.pth").write_text(usual, encoding="utf-8")
+
+
+def _from_folders(site_packages: Path) -> list[OwnPackage]:
+    found = []
+    for distribution in distributions(path=[str(site_packages)]):
+        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+        if "dir_info" in origin:
+            folder = Path(unquote(urlsplit(origin["url"]).path)).resolve()
+            found.append(OwnPackage(distribution, folder, bool(origin["dir_info"].get("editable"))))
+    return found
 
 
 def _rewrite(file: Path, copy: str) -> None:

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -22,8 +21,12 @@ class Sweeper:
 
     def discard(self, folder: Path) -> None:
         """The folder's name can be used again at once."""
-        with suppress(OSError):  # It may not exist, and a full disk may refuse the new name.
+        try:
             folder = folder.rename(folder.with_name(f"discarded-{uuid4().hex}"))
+        except FileNotFoundError:
+            return
+        except OSError:
+            pass  # A full disk may refuse the new name.
         self._deadlines[folder] = time.monotonic() + _LONGEST_WAIT_SECONDS
         if not self._in_a_burst():
             self.catch_up()
