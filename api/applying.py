@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from api import upstreams
 from api.editing import Editor, Edits
 from api.models.application import Application, Deployment
 from api.models.replies import CatalogChange, Change
@@ -60,7 +61,8 @@ class Applier:
         await self._put_schedules(editor)
         # This comes last, so that the file's own schedules are judged as the file has them.
         await editor.follow_change_of(changed, take_over=wanted.take_over, choice=wanted.position)
-        return editor.done.model_copy(update={"changes": _merged(editor.done.changes)})
+        done = await editor.finish()
+        return done.model_copy(update={"changes": _merged(done.changes)})
 
     async def _put_project(self, editor: Editor) -> list[str]:
         """Like the next two, returns what has changed, in the form in which schedules use it."""
@@ -110,7 +112,7 @@ class Applier:
         for name, schedule in existing.items():
             if wanted.prune and name not in named and schedule.project == self._project:
                 await editor.archive(schedule)
-        for new in wanted.schedules:
+        for new in upstreams.in_order_of_saving(wanted.schedules):
             try:
                 if before := existing.get(new.name):
                     owned = self._owned(new, before.project)

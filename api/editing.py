@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from api import upstreams
 from api.dispatch import Sent, enqueue, refuse_archived
 from api.models.replies import CatalogChange, Change
 from api.models.specs import NewSchedule, PositionChoice, ScheduleSpec
@@ -13,7 +14,7 @@ from api.session import Session
 from tickbook.core import commands as c
 from tickbook.core.errors import Conflict, Forbidden, TickbookError
 from tickbook.core.recipe import STORE_SCHEME
-from tickbook.store import identities, schedules
+from tickbook.store import graph, identities, schedules
 from tickbook.store.database import Connection
 from tickbook.store.ids import new_journal_id
 
@@ -33,10 +34,16 @@ class Edits(BaseModel):
     changes: list[Change] = []
     catalog: list[CatalogChange] = []
     sent: list[Sent] = []
+    warnings: list[str] = []
 
 
 def spec_of(schedule: schedules.Schedule) -> ScheduleSpec:
     return ScheduleSpec.model_validate_json(schedule.saved.spec)
+
+
+def shown_spec_of(schedule: schedules.Schedule) -> ScheduleSpec:
+    """With the present names of its upstreams, which are stored by id."""
+    return spec_of(schedule).model_copy(update={"after": upstreams.by_name(schedule) or None})
 
 
 def patched(spec: Spec, patch: BaseModel) -> Spec:
@@ -139,6 +146,21 @@ class Editor:
                 await self.edit(schedule, spec, choice)
             except TickbookError as error:
                 raise error.within(f"the schedule {name}") from None
+
+    async def finish(self) -> Edits:
+        """Check the schedules as they now stand together. Each step alone may have made a cycle."""
+        org_id, done = self.session.org_id, self.done
+        saved = await graph.read(self.sql, org_id)
+        upstreams.check_graph(saved, {each.id for each in done.changes if each.action == "archive"})
+        orders = {
+            each.schedule_id: each.command.order
+            for each in done.sent
+            if isinstance(each.command.order, c.Create | c.Edit)
+        }
+        for schedule_id in dict.fromkeys(each.id for each in done.changes):
+            if schedule_id and saved.upstreams(schedule_id):
+                done.warnings += await upstreams.warnings(self.sql, org_id, schedule_id, orders)
+        return done
 
     async def _send(self, schedule_id: str, order: c.Order) -> None:
         self.done.sent.append(await enqueue(self.session, self.sql, schedule_id, order))

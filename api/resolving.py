@@ -6,6 +6,7 @@ from codecs import BOM_UTF8
 from dataclasses import dataclass, replace
 from functools import partial
 
+from api import upstreams
 from api.backfills import check_window_count
 from api.bounded import check_in_time
 from api.models.fields import check_document
@@ -34,7 +35,7 @@ from tickbook.sources import manifest
 from tickbook.sources.source import NO_INTERPRETER
 from tickbook.store import catalog, identities, pools, projects
 from tickbook.store.database import Connection, now
-from tickbook.store.schedules import Saved
+from tickbook.store.schedules import UPSTREAM_USE, Saved
 
 DEFAULT_TIMEOUT_SECONDS = 3600
 
@@ -78,16 +79,23 @@ class Resolver:
         if work.command:
             self._check_schedulable(work.command, spec, timing, policy)
         uses = [*work.uses, *await self._pool_used(policy)]
+        after = await upstreams.resolve(self.sql, self.org_id, spec.after or [])
+        uses += [UPSTREAM_USE + edge.schedule_id for edge in after]
         notify = sorted(set(spec.notify or []))
         terms = Terms(
             name=spec.name,
             timing=timing,
             job=work.job,
+            after=after,
             policy=policy,
             notify_sha256=_sha256(" ".join(notify)) if notify else None,
         )
         tracks, position = await self._position(work.command, spec, before, choice)
-        settled = {"run_as": work.job.run_as, "start_at": timing.start_at and iso(timing.start_at)}
+        settled = {
+            "run_as": work.job.run_as,
+            "start_at": timing.start_at and iso(timing.start_at),
+            "after": upstreams.by_id(after) or None,
+        }
         stored = spec.model_copy(update=settled).model_dump_json(
             include=set(ScheduleSpec.model_fields), exclude_none=True
         )

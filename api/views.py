@@ -3,6 +3,7 @@
 import json
 from urllib.parse import quote
 
+from api import upstreams
 from api.models import replies
 from api.session import Session
 from tickbook.core.entries import Entry, entry_id
@@ -38,6 +39,7 @@ def schedule(session: Session, found: schedules.Schedule) -> replies.Schedule:
         **dict(terms.policy),
         id=found.id,
         name=terms.name,
+        after=upstreams.by_name(found),
         state=found.status,
         reason=state.stopped_by if state else None,
         epoch=state.epoch if state else 1,
@@ -118,6 +120,8 @@ def run(found: runs.Run) -> replies.Run:
         run_as=attempt.job.run_as,
         region=attempt.job.region,
         pool=attempt.pool,
+        upstream=attempt.upstream,
+        forced=attempt.forced,
     )
 
 

@@ -15,7 +15,7 @@ from api.console.timing_form import EVEN_STEPS, read_timing
 from api.console.visit import Done, Form, Visit
 from api.console.wording import Clock, refusal
 from api.dispatch import refuse_archived
-from api.editing import spec_of
+from api.editing import shown_spec_of
 from api.guard import JSON_BYTES
 from api.models.fields import check_script_key
 from api.models.specs import NewSchedule, ScheduleEdit, ScheduleSpec, TimingSpec
@@ -54,7 +54,7 @@ async def create(visit: Admin, form: Posted) -> Done:
     if upload:
         await upload.store(visit)
     created = await schedules.create_schedule(visit.session, new)
-    return Done(notice="Created.", location=f"/schedules/{created.id}")
+    return Done(notice="Created.", location=f"/schedules/{created.id}", warnings=created.warnings)
 
 
 @router.post("/schedules/new/preview")
@@ -66,7 +66,7 @@ async def preview_new(visit: Admin, form: Posted) -> Response:
 async def show_edit(visit: Admin, schedule: str) -> Response:
     found = await visit.session.schedule(schedule)
     refuse_archived(found)
-    return await _editor(visit, spec_of(found), found)
+    return await _editor(visit, shown_spec_of(found), found)
 
 
 @router.post("/schedules/{schedule}/edit")
@@ -77,7 +77,7 @@ async def edit(visit: Admin, schedule: str, form: Posted) -> Done:
         await upload.store(visit)
     edited = await schedules.edit_schedule(visit.session, found.id, patch, form["version"])
     notice = "Nothing was changed." if edited.version == found.version else "Saved."
-    return Done(notice=notice, location=f"/schedules/{found.id}")
+    return Done(notice=notice, location=f"/schedules/{found.id}", warnings=edited.warnings)
 
 
 @router.post("/schedules/{schedule}/edit/preview")
@@ -127,6 +127,7 @@ async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> R
         if identity.id != me.id
         and (identity.id == spec.run_as or (identity.kind == "service" and not identity.disabled))
     }
+    others = (await schedules.list_schedules(session, limit=1000)).items
     return visit.page(
         "editor",
         schedule=found,
@@ -139,6 +140,7 @@ async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> R
         commands=[c.id for module in installed for c in module.commands if c.schedulable],
         pools={"": "None"} | {name: name for name in await sizes(session.pool, session.org_id)},
         runtimes={"": "Not set"} | {name: name for name in session.settings.runtimes},
+        others=[each.name for each in others if each.name != spec.name],
         policy=Policy(),
         projects={"": "None"}
         | {each.name: each.name for each in (await projects.list_projects(session, 1000)).items},
@@ -153,7 +155,7 @@ def _patch(visit: Visit, form: Form, found: Schedule, uploaded: str | None) -> S
             "the schedule was edited after you opened this page; reload to see that edit"
         )
     clock = Clock(zones.zone(form["viewer_zone"]), visit.clock.now)
-    changes = changes_in(form, uploaded, fields_of(spec_of(found), clock))
+    changes = changes_in(form, uploaded, fields_of(shown_spec_of(found), clock))
     if changes.keys() & {"definition", "workflow"}:
         changes["timezone"] = form.optional("timezone")  # The new command may require a zone.
     return ScheduleEdit.model_validate(changes | {"position": form.optional("position")})

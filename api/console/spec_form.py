@@ -5,6 +5,7 @@ import re
 import shlex
 from typing import Any
 
+from api.console.after_form import after_fields, read_after
 from api.console.timing_form import read_timing, timing_fields
 from api.console.visit import Fields, Form
 from api.console.wording import Clock, read_credits
@@ -29,6 +30,7 @@ def fields_of(spec: ScheduleSpec, clock: Clock) -> Fields:
     budget = credits(spec.max_cost_micros).replace(",", "") if spec.max_cost_micros else ""
     return {
         **timing_fields(spec, clock),
+        **after_fields(spec.after or []),
         **_definition_fields(spec.definition, spec.workflow),
         **{name: _text(getattr(spec, name)) for name in (*_TEXTS, *_NUMBERS)},
         **{name: "on" if policy[name] else "" for name in _SWITCHES},
@@ -53,6 +55,7 @@ def read_spec(form: Form, uploaded: str | None) -> dict[str, Any]:
         "workflow": form["workflow"] if source == "workflow" else None,
         "definition": _read_definition(form, uploaded),
         "cover_from": iso(form.moment("cover_from")) if form["cover_from"] else None,
+        "after": read_after(form),
         "args": None if source == "command" else _read_args(form, "args"),
         "input": read_json(form["input"], "input") if form["input"] else None,
         "dependencies": [line for line in form["dependencies"].split("\n") if line.strip()] or None,

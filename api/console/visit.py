@@ -26,6 +26,7 @@ class Done(BaseModel):
     notice: str | None = None
     location: str | None = None
     secret: str | None = None
+    warnings: list[str] = []
 
 
 @dataclass(frozen=True)

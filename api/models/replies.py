@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from api.models.upstream import Upstream
 from tickbook.core.commands import Refusal
 from tickbook.core.entries import EntryKind, EntryState, EntryStatus
-from tickbook.core.runs import Cause, IncrementalBlock, RunState, Trigger
+from tickbook.core.runs import Cause, IncrementalBlock, Input, RunState, Trigger
 from tickbook.core.state import Status
 from tickbook.core.terms import CatchUp, Windows
 
@@ -46,6 +47,7 @@ class Schedule(Reply):
 
     windows: Windows
     cover_from: datetime | None
+    after: list[Upstream]
     skip_if_running: bool
     catch_up: CatchUp
     delay_seconds: int
@@ -68,6 +70,14 @@ class Schedule(Reply):
     temporal_url: str | None
 
 
+class Warned(Reply):
+    warnings: list[str] = Field([], description="What may not work as meant, and its remedy.")
+
+
+class SavedSchedule(Warned, Schedule):
+    """A schedule that has just been created or edited."""
+
+
 class Change(Reply):
     """What an edit or an `apply` does to one schedule."""
 
@@ -76,6 +86,10 @@ class Change(Reply):
     action: Literal["create", "edit", "archive", "none"]
     fields: list[str] = []
     starts_epoch: bool = False
+
+
+class PlannedChange(Warned, Change):
+    """What an edit would do."""
 
 
 CatalogKind = Literal["project", "module", "workflow", "pool"]
@@ -93,7 +107,7 @@ class CatalogChange(Reply):
         return cls(kind=kind, name=name, action="edit" if existed else "create")
 
 
-class Changes(Reply):
+class Changes(Warned):
     changes: list[Change]
     catalog: list[CatalogChange] = []
     dry_run: bool
@@ -158,6 +172,8 @@ class Run(Reply):
     run_as: str
     region: str
     pool: str | None
+    upstream: list[Input] = Field(description="The head of each journal that it relied on.")
+    forced: bool = Field(description="It was run whether or not its inputs were covered.")
     budget_micros: int | None = None
     cost_micros: int = 0
     incremental: IncrementalBlock | None = None

@@ -21,6 +21,7 @@ from api.models.fields import (
     Uri,
     Words,
 )
+from api.models.upstream import After
 from tickbook.core.limits import BATCH_WINDOWS
 from tickbook.core.terms import CatchUp, Windows
 from tickbook.settings import REGION_PATTERN
@@ -97,6 +98,7 @@ class ScheduleSpec(TimingSpec, Work):
     name: Name | None = None
     windows: Windows | None = None
     cover_from: Instant | None = None
+    after: After | None = None
     skip_if_running: bool | None = None
     catch_up: CatchUp | None = None
     delay_seconds: Annotated[int, Field(ge=0, le=31 * 86400)] | None = None

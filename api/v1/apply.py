@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from api.applying import Applier
 from api.dispatch import announce
-from api.editing import Edits, spec_of
+from api.editing import Edits, shown_spec_of
 from api.models import replies
 from api.models.application import Application
 from api.models.specs import TimingSpec
@@ -32,10 +32,18 @@ async def apply_schedules(session: Authenticated, wanted: Application) -> replie
             p.model_copy(update={"id": None}) if p.action == "create" else p
             for p in planned.changes
         ]
-        return replies.Changes(changes=unsaved, catalog=planned.catalog, dry_run=True)
+        return replies.Changes(
+            changes=unsaved, catalog=planned.catalog, warnings=planned.warnings, dry_run=True
+        )
     done = await session.write(Edits, applier.apply)
     queued = not await announce(session, done.sent)
-    return replies.Changes(changes=done.changes, catalog=done.catalog, dry_run=False, queued=queued)
+    return replies.Changes(
+        changes=done.changes,
+        catalog=done.catalog,
+        warnings=done.warnings,
+        dry_run=False,
+        queued=queued,
+    )
 
 
 @router.get("/schedules/export")
@@ -43,7 +51,10 @@ async def export_schedules(session: Authenticated) -> dict[str, object]:
     """The schedules, saved workflows and pools as `apply` takes them."""
     exported: list[dict[str, object]] = []
     for schedule in await schedules.unarchived(session.pool, session.org_id):
-        spec = spec_of(schedule).model_dump(mode="json", exclude_defaults=True)
+        shown = shown_spec_of(schedule)
+        spec = shown.model_dump(mode="json", exclude_defaults=True)
+        if shown.after:
+            spec["after"] = [each.in_brief() for each in shown.after]
         spec["run_as"] = schedule.run_as_name
         if schedule.run_as == session.caller.id:
             del spec["run_as"]

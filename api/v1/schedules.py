@@ -29,17 +29,15 @@ IfMatch = Annotated[str | None, Header(alias="If-Match")]
 
 
 @router.post("/schedules", status_code=201)
-async def create_schedule(session: Authenticated, new: NewSchedule) -> replies.Schedule:
+async def create_schedule(session: Authenticated, new: NewSchedule) -> replies.SavedSchedule:
     session.require("admin")
 
     async def create(connection: Connection) -> Edits:
         editor = await Editor.begin(session, connection)
         await editor.create(new)
-        return editor.done
+        return await editor.finish()
 
-    (sent,) = (await session.write(Edits, create)).sent
-    await confirm(session, sent)
-    return await get_schedule(session, sent.schedule_id)
+    return await _saved(session, await session.write(Edits, create))
 
 
 @router.get("/schedules")
@@ -82,22 +80,21 @@ async def get_schedule(session: Authenticated, schedule: str) -> replies.Schedul
 @router.patch("/schedules/{schedule}")
 async def edit_schedule(
     session: Authenticated, schedule: str, patch: ScheduleEdit, if_match: IfMatch = None
-) -> replies.Schedule:
+) -> replies.SavedSchedule:
     session.require("admin")
     done = await session.write(Edits, lambda sql: _edit(session, sql, schedule, patch, if_match))
-    if done.sent:
-        await confirm(session, *done.sent)
-    return await get_schedule(session, done.changes[0].id or schedule)
+    return await _saved(session, done)
 
 
 @router.post("/schedules/{schedule}/preview")
 async def preview_edit(
     session: Authenticated, schedule: str, patch: ScheduleEdit
-) -> replies.Change:
+) -> replies.PlannedChange:
     """What this PATCH would change, and whether it would start an epoch."""
     session.require("admin")
     async with rehearsal(session.pool) as connection:
-        return (await _edit(session, connection, schedule, patch, None)).changes[0]
+        planned = await _edit(session, connection, schedule, patch, None)
+    return replies.PlannedChange(**dict(planned.changes[0]), warnings=planned.warnings)
 
 
 @router.delete("/schedules/{schedule}")
@@ -107,7 +104,7 @@ async def archive_schedule(session: Authenticated, schedule: str) -> replies.Sch
     async def archive(connection: Connection) -> Edits:
         editor = await Editor.begin(session, connection)
         await editor.archive(await session.schedule(schedule, connection))
-        return editor.done
+        return await editor.finish()
 
     (sent,) = (await session.write(Edits, archive)).sent
     await confirm(session, sent)
@@ -148,4 +145,11 @@ async def _edit(
     check_version(if_match, found.version)
     spec = patched(spec_of(found), patch)
     await editor.edit(found, spec, patch.position, pause=bool(patch.paused))
-    return editor.done
+    return await editor.finish()
+
+
+async def _saved(session: Session, done: Edits) -> replies.SavedSchedule:
+    if done.sent:
+        await confirm(session, *done.sent)
+    shown = await get_schedule(session, done.changes[0].id or "")
+    return replies.SavedSchedule(**dict(shown), warnings=done.warnings)

@@ -196,5 +196,6 @@ class Api:
         return verify(self.export(schedule).splitlines(), keys).audit
 
     def tidy(self):
+        """Dependants are created last, and so are deleted first."""
         while self.created:
             self.call("DELETE", f"/schedules/{self.created.pop()}")

@@ -9,7 +9,7 @@ from tickbook.cli.deploying import Blob, LocalProject, pack_module, upload
 from tickbook.cli.exits import FAILED, StillQueued
 from tickbook.cli.fields import ZoneFiller
 from tickbook.cli.options import AsJson, File, PositionChoice, own_zone, read_file
-from tickbook.cli.output import Json, as_text, note, print_json, printable, say, table
+from tickbook.cli.output import Json, as_text, note, print_json, printable, say, table, warn
 from tickbook.cli.receipts import Out, write
 from tickbook.cli.schedule_file import ScheduleFile, load, write_schedule_file
 from tickbook.cli.uploads import Upload, Uploads
@@ -63,6 +63,7 @@ def apply(
         print_json(done)
     else:
         _describe(done)
+    warn(done)
     if done["queued"]:
         raise StillQueued("the file")
 

@@ -12,6 +12,7 @@ from tickbook.cli.exits import Misused
 from tickbook.cli.options import json_object, own_zone
 from tickbook.cli.output import Json, note
 from tickbook.cli.uploads import script_named
+from tickbook.cli.upstreams import read_upstream
 
 Unset = Annotated[
     list[str] | None, Parameter(help="A field to give its default again. May be repeated.")
@@ -97,6 +98,9 @@ class Policies:
     """`whole` keeps every window from one tick to the next. By default edits and pauses cut it."""
     cover_from: str | None = None
     """Extend the journal back to this time, like 2026-01-01T00:00:00Z, for `backfill` to run."""
+    after: list[str] | None = None
+    """Wait until this schedule covers each window, as in `rollup` or
+    `rollup,lookback=7d,ignore-paused`. May be repeated."""
     skip_if_running: Annotated[bool | None, Parameter(negative="--no-skip-if-running")] = None
     """Skip a tick while the last run is active, as is the default."""
     catch_up: Literal["latest", "all", "none"] | None = None
@@ -127,6 +131,8 @@ def body_of(
     cleared = {name.replace("-", "_") for name in unset or ()}
     if both := cleared & body.keys():
         raise Misused(f"{min(both)} is both given and unset")
+    if "after" in body:
+        body["after"] = list(map(read_upstream, body["after"]))
     if "input" in body:
         body["input"] = json_object(body["input"], "--input")
     changes = {name: body.pop(name) for name in _OF_DEFINITION if name in body}

@@ -30,6 +30,10 @@ def note(*lines: str) -> None:
         print(printable(line), file=sys.stderr)
 
 
+def warn(reply: Json) -> None:
+    note(*(f"Warning: {warning}" for warning in reply.get("warnings", [])))
+
+
 def as_text(value: object) -> str:
     return f"{json.dumps(value, indent=2, default=_iso)}\n"
 

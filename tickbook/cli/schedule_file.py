@@ -30,8 +30,8 @@ _INLINE_SCRIPT = "job.sh"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _WORDS = {"true": True, "false": False}
 _SWITCH_WORDS = _WORDS | {"yes": True, "no": False, "on": True, "off": False}
-_SWITCHES = ("paused", "skip_if_running", "auto_recover")
-_LISTS_OF_WORDS = ("notify", "dependencies")
+_SWITCHES = ("paused", "skip_if_running", "auto_recover", "ignore_paused")
+_LISTS_OF_WORDS = ("after", "notify", "dependencies")
 _KEYS = ("project", "modules", "pools", "workflows", "schedules")
 _COUNT = re.compile(r".*_seconds|.*_micros|retries|pause_after_failures")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -160,18 +160,21 @@ class _Reader:
             raise _fault(
                 node, f"a {key.removesuffix('s')} is a set of fields, like `- name: nightly`"
             )
+        body = self._fields(node)
+        try:
+            self._place_scripts(body)
+        except TickbookError as error:
+            raise _fault(node, str(error)) from None
+        return body
+
+    def _fields(self, node: MappingNode) -> Json:
         body: Json = {}
         for key, value in self.pairs(node):
             name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
             if name in body:
                 raise _fault(value, f"{name} is given twice")
             body[name] = self._field(name, value)
-        body = {name: value for name, value in body.items() if value is not None}
-        try:
-            self._place_scripts(body)
-        except TickbookError as error:
-            raise _fault(node, str(error)) from None
-        return body
+        return {name: value for name, value in body.items() if value is not None}
 
     def pairs(self, node: MappingNode, depth: int = 0) -> Iterator[tuple[str, Node]]:
         """A mapping's own keys, and then those that `<<` brings in."""
@@ -198,6 +201,9 @@ class _Reader:
                     yield name, value
 
     def _field(self, name: str, node: Node) -> Any:
+        if name == "after" and not isinstance(node, ScalarNode):
+            listed = node.value if isinstance(node, SequenceNode) else [node]
+            return [self._upstream(each) for each in listed]
         if not isinstance(node, ScalarNode):
             return self._value(node, 0, typed=name in ("input", "input_schema"))
         self._spend(node, 0)
@@ -209,6 +215,16 @@ class _Reader:
         if _COUNT.fullmatch(name) and re.fullmatch(r"[0-9]{1,20}(_[0-9]{3}){0,6}", text):
             return int(text)
         return [text] if name in _LISTS_OF_WORDS else text
+
+    def _upstream(self, node: Node) -> Any:
+        self._spend(node, 0)
+        if isinstance(node, ScalarNode):
+            return node.value
+        if isinstance(node, MappingNode) and all(
+            isinstance(v, ScalarNode) for _, v in self.pairs(node)
+        ):
+            return self._fields(node)
+        raise _fault(node, "`after` lists names, or items like {schedule: a, lookback_seconds: 60}")
 
     def _value(self, node: Node, depth: int, *, typed: bool) -> Any:
         self._spend(node, depth)

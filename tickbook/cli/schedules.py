@@ -9,8 +9,9 @@ from tickbook.cli.client import Client, given
 from tickbook.cli.exits import Misused
 from tickbook.cli.fields import Policies, Timing, Unset, Work, ZoneFiller, body_of
 from tickbook.cli.options import DEFAULT_LIMIT, AsJson, Limit, PositionChoice, Schedule
-from tickbook.cli.output import Columns, Json, listing, note, report
+from tickbook.cli.output import Columns, Json, listing, note, report, warn
 from tickbook.cli.uploads import Uploads
+from tickbook.cli.upstreams import write_upstream
 from tickbook.core.amounts import counted
 
 app = App(name="schedule", help="Create, inspect and change schedules.")
@@ -56,6 +57,7 @@ def create(
         created = client.post("/schedules", body)
     news = [f"Created {name} ({created['id']}).", *_history_in_words(created, None)]
     report(created, as_json, " ".join(news), *_state_in_words(created))
+    warn(created)
 
 
 @app.command(name="list")
@@ -86,7 +88,10 @@ def list_(
 def show(schedule: Schedule, *, as_json: AsJson = False) -> None:
     """Show a schedule's settings and state."""
     client = Client.connect()
-    report(client.get(client.schedule_path(schedule)), as_json)
+    shown = client.get(client.schedule_path(schedule))
+    if not as_json:
+        shown["after"] = "  ".join(map(write_upstream, shown["after"])) or None
+    report(shown, as_json)
 
 
 @app.command
@@ -128,6 +133,7 @@ def edit(
             news.append("The time since the last tick is a gap, which `tickbook backfill` mends.")
     news += _history_in_words(edited, current)
     report(edited, as_json, " ".join(news), *_state_in_words(edited))
+    warn(edited)
 
 
 @app.command

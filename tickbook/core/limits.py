@@ -14,6 +14,10 @@ WINDOWS_AT_ONCE = 1_000_000
 """How many windows one command may add to a journal or make stale."""
 LATE_WINDOWS = 500
 """How many separate spans of late items a receipt lists. Past that, the nearest are joined."""
+UPSTREAMS = 100
+"""How many schedules one schedule's `after` may name."""
+PIPELINE_DEPTH = 100
+"""How many schedules may wait for each other in a chain."""
 BATCH_WINDOWS = 10_000
 REMEMBERED_IDS = 5_000_000
 LOG_END_BYTES = 8 * MIB

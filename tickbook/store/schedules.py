@@ -16,9 +16,17 @@ from tickbook.store.database import Connection, Row, Sql
 from tickbook.store.receipts import state_of
 from tickbook.store.rows import typed
 
-SELECT = """
+UPSTREAM_USE = "schedule:"
+UPSTREAM_IDS = f"""SELECT substr(used, {len(UPSTREAM_USE) + 1}) AS upstream_id
+    FROM unnest(schedules.uses) AS used WHERE starts_with(used, '{UPSTREAM_USE}')"""
+"""SQL for the ids in the `after` of a row of `schedules`."""
+
+SELECT = f"""
     SELECT schedules.*, heads.state, heads.status, heads.holes, clock_timestamp() AS now,
         (SELECT run_id FROM claims WHERE schedule_id = id AND ahead LIMIT 1) AS ahead,
+        (SELECT json_object_agg(upstream_id,
+                    (SELECT name FROM schedules AS upstream WHERE upstream.id = upstream_id))
+         FROM ({UPSTREAM_IDS}) AS named) AS upstream_names,
         (SELECT name FROM identities WHERE identities.id = schedules.run_as) AS run_as_name
     FROM schedules JOIN heads ON heads.schedule_id = id
     WHERE schedules.org_id = $1 AND NOT direct"""
@@ -46,6 +54,8 @@ class Schedule:
     version: int
     created_at: datetime
     run_as_name: str
+    upstream_names: dict[str, str]
+    """The present name of each schedule in its `after`, by id."""
     saved: Saved
     state: State | None
     """None until the schedule has answered its creation."""
@@ -59,7 +69,8 @@ class Schedule:
     def of(cls, row: Row) -> "Schedule":
         terms = Terms.model_validate_json(row["terms"])
         saved = Saved(row["spec"], terms, row["uses"], row["tracks"], row["notify"])
-        return typed(cls, row, saved=saved, state=state_of(row))
+        names = json.loads(row["upstream_names"] or "{}")
+        return typed(cls, row, saved=saved, state=state_of(row), upstream_names=names)
 
     @property
     def run_as(self) -> str:

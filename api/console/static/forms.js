@@ -52,9 +52,16 @@ function reveal({ notice, secret }) {
   field.select();
 }
 
+// Unlike a notice, a warning stays for as long as the page does, since it has a remedy to copy.
+function warn(textContent) {
+  const note = Object.assign(document.createElement("p"), { className: "note warn", textContent });
+  document.getElementById("warnings").append(note);
+}
+
 async function conclude(form, done) {
   if (done.location) {
     sessionStorage.setItem("notice", done.notice ?? "");
+    sessionStorage.setItem("warnings", JSON.stringify(done.warnings ?? []));
     return location.assign(done.location);
   }
   await refresh();
@@ -181,4 +188,6 @@ document.querySelectorAll("form[data-preview]").forEach(previewAsTyped);
 if (document.body.hasAttribute("data-needs-zone")) adoptBrowserZone();
 notify(sessionStorage.getItem("notice") ?? "");
 sessionStorage.removeItem("notice");
+JSON.parse(sessionStorage.getItem("warnings") ?? "[]").forEach(warn);
+sessionStorage.removeItem("warnings");
 setTimeout(followCommand, FOLLOW_MS);

@@ -1,0 +1,100 @@
+"""A schedule's `after`, as it is saved, read and refused."""
+
+import shlex
+
+import pytest
+
+from tests.support.client import SELDOM, Api, moment, nightly, unique
+
+
+def listed(uri, **after):
+    return [
+        {"name": name, "definition": {"uri": uri}, "after": upstreams, **SELDOM}
+        for name, upstreams in after.items()
+    ]
+
+
+@pytest.fixture
+def own(stack):
+    """A client that applies its files as a project of their own, so that it can prune them."""
+    api, names = Api(stack), {}
+    uri = api.script("true")
+
+    def apply(expect=200, **after):
+        named = {names.setdefault(k, unique(k)): v for k, v in after.items()}
+        schedules = listed(uri, **{k: [names[each] for each in v] for k, v in named.items()})
+        return api.post("/schedules/apply", {"schedules": schedules}, expect=expect)
+
+    yield apply, names
+    apply(**{name: [] for name in names})
+    for name in names.values():
+        api.call("DELETE", f"/schedules/{name}")
+
+
+def test_an_edge_survives_a_rename_and_its_order_starts_no_epoch(api):
+    first, second = (api.create(name=unique(prefix), **SELDOM) for prefix in "ab")
+    names = [api.schedule(each)["name"] for each in (first, second)]
+    week = {"schedule": names[1], "lookbackSeconds": 604800}
+    report = api.create(after=[week, names[0]], **SELDOM)
+
+    renamed = api.edit(first, name=unique("a"))["name"]
+    shown = api.schedule(report)
+    assert shown["after"] == [
+        {"schedule": renamed, "lookback_seconds": 0, "ignore_paused": False},
+        {"schedule": names[1], "lookback_seconds": 604800, "ignore_paused": False},
+    ]
+    (exported,) = [
+        s for s in api.get("/schedules/export")["schedules"] if s["name"] == shown["name"]
+    ]
+    assert exported["after"] == [renamed, {"schedule": names[1], "lookback_seconds": 604800}]
+    assert api.edit(report, after=shown["after"][::-1])["epoch"] == 1
+    assert api.edit(report, after=[second])["epoch"] == 2
+    assert api.edit(report, after=None)["after"] == []
+
+
+def test_what_would_break_the_graph_is_refused_by_name(api):
+    a, b, c, gone = (unique(prefix) for prefix in ("a", "b", "c", "gone"))
+    api.create(name=a, **SELDOM)
+    api.create(name=b, after=[a], **SELDOM)
+    api.create(name=c, after=[b], **SELDOM)
+    api.call("DELETE", f"/schedules/{api.create(name=gone, **SELDOM)}")
+
+    def refusal(after):
+        return api.patch(f"/schedules/{a}", {"after": after}, expect=422)["detail"]
+
+    assert all(f"{x} after {y}" in refusal([c]) for x, y in [(a, c), (c, b), (b, a)])
+    assert f"{a} after {a}" in refusal([a])
+    assert "no schedule is called 'nothing'" in refusal(["nothing"])
+    assert f"{gone} is archived" in refusal([gone])
+    assert "twice" in refusal([b, b])
+    assert "100" in refusal([b] * 101)
+    assert "lookback_seconds" in refusal([{"schedule": b, "lookback_seconds": 10**12}])
+    detail = api.call("DELETE", f"/schedules/{a}", expect=409)["detail"]
+    assert detail == f"{a} cannot be deleted while it is in the `after` of {b}"
+    assert (api.schedule(a)["state"], api.schedule(a)["after"]) == ("ACTIVE", [])
+
+
+def test_one_apply_takes_any_order_and_may_reverse_an_edge(api, own):
+    apply, names = own
+    assert apply(report=["rollup"], rollup=["ingest"], ingest=[])["warnings"] == []
+    apply(ingest=["rollup"], rollup=[])
+    assert [e["schedule"] for e in api.schedule(names["ingest"])["after"]] == [names["rollup"]]
+
+    assert apply(422, rollup=["report"])["code"] == "cycle"
+    assert apply(422, rollup=["ingest"], ingest=["rollup"])["code"] == "cycle"
+    assert api.schedule(names["rollup"])["after"] == []
+
+
+def test_an_upstream_that_starts_too_late_gives_a_warning_whose_remedy_works(api):
+    rollup = api.create(name=unique("roll up"), **nightly(1))
+    report = api.create(after=[rollup], **nightly(1))
+    assert api.edit(report, retries=1)["warnings"] == []
+
+    lookback = [{"schedule": rollup, "lookback_seconds": 86400}]
+    (warning,) = api.edit(report, after=lookback)["warnings"]
+    _, command, name, _, since = shlex.split(warning.split("`")[1])
+    assert (command, name) == ("backfill", api.schedule(rollup)["name"])
+    assert (moment(api.schedule(rollup)["journal_start"]) - moment(since)).days == 1
+    api.backfill(rollup, **{"from": since})
+    assert api.edit(report, retries=0)["warnings"] == []
+    assert api.backfill(report)["succeeded"] == 1
