@@ -1,5 +1,7 @@
 """Fetching a run's script, and handing the run to this worker's runner."""
 
+import asyncio
+
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
@@ -19,7 +21,9 @@ class ComputeActivities:
     @activity.defn
     async def submit_compute(self, run: Attempt) -> Submitted:
         """Returns once the runner holds the run, so that no activity spans a run."""
-        held = await self._runner.hold(run)
+        # Temporal cancels local activities when it drops a workflow task. A run whose claim was
+        # held by then would never be offered again, so it must still be taken on.
+        held = await asyncio.shield(self._runner.hold(run))
         if not (held or activity.info().is_local or self._runner.serves(run)):
             raise ApplicationError("this worker is stopping")
         return Submitted(host=self._runner.host, not_before=run.not_before, held=held)
