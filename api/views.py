@@ -6,10 +6,10 @@ from urllib.parse import quote
 from api import upstreams
 from api.models import replies
 from api.session import Session
-from tickbook.core.entries import Entry, entry_id
+from tickbook.core.entries import entry_id
 from tickbook.core.events import AttemptEnded
 from tickbook.core.timing.preview import describe
-from tickbook.core.values import ALL_TIME, iso
+from tickbook.core.values import iso
 from tickbook.settings import DEFAULT_RUNTIME
 from tickbook.store import runs, schedules
 from tickbook.temporal.messages import workflow_id
@@ -70,16 +70,6 @@ def schedule(session: Session, found: schedules.Schedule) -> replies.Schedule:
         spent_micros=state.spent_micros if state else 0,
         created_at=found.created_at,
         temporal_url=_temporal_url(session, found.id),
-    )
-
-
-def entry(schedule_id: str, shown: Entry) -> replies.Entry:
-    return replies.Entry(
-        **shown._asdict(),
-        id=entry_id(schedule_id, shown.start),
-        window_start=shown.start,
-        window_end=None if shown.end == ALL_TIME.end else shown.end,
-        needs_recovery=shown.status == "hole",
     )
 
 

@@ -7,8 +7,11 @@ from fastapi import Query, Response
 
 from api import views
 from api.console.gate import Member, console_router
+from tickbook.core.coverage import as_stale_soon, going_stale
 from tickbook.core.entries import EntryStatus
 from tickbook.store import health, overview, runners, timeline
+from tickbook.store.database import snapshot
+from tickbook.store.entries import StoredJournals
 
 router = console_router()
 
@@ -40,8 +43,11 @@ async def show_schedules(
     shown = found[:PAGE_SIZE]
     strips: defaultdict[str, list[EntryStatus]] = defaultdict(list)
     ids = [schedule.id for schedule in shown]
-    for schedule_id, entry in await timeline.newest_of_each(session.pool, ids, STRIP_ENTRIES):
-        strips[schedule_id].append(entry.status)
+    async with snapshot(session.pool) as sql:
+        reader = StoredJournals(sql)
+        stale = {s.id: await going_stale(reader, s.id, s.state) for s in shown if s.state}
+        for schedule_id, entry in await timeline.newest_of_each(sql, ids, STRIP_ENTRIES):
+            strips[schedule_id].append(as_stale_soon(entry, stale.get(schedule_id, [])).status)
     for schedule in shown:
         if schedule.open_pause:
             strips[schedule.id].append("paused")

@@ -76,7 +76,7 @@ async def show_schedule(
 @router.get("/schedules/{schedule}/receipts")
 async def download_receipts(visit: Member, schedule: str) -> Response:
     found = await visit.session.schedule(schedule)
-    export = await receipts.export_receipts(visit.session, found.id)
+    export = await receipts.export_receipts(visit.session, found.id, upstream=True)
     export.headers["Content-Disposition"] = f'attachment; filename="{found.id}.jsonl"'
     return export
 
@@ -103,6 +103,8 @@ async def delete(visit: Admin, schedule: str) -> Done:
 @router.post("/schedules/{schedule}/rerun")
 async def rerun(visit: Admin, schedule: str, form: Posted) -> Done:
     run = await recovery.rerun(visit.session, schedule, RerunRequest(entry=form["entry"]))
+    if isinstance(run, replies.Entry):
+        return Done(notice="It will be rerun as soon as its inputs are covered.")
     return Done(notice=f"Attempt {run.attempt} has begun.")
 
 

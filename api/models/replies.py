@@ -114,6 +114,13 @@ class Changes(Warned):
     queued: bool = Field(False, description="Accepted, but not yet all in the journals.")
 
 
+class UpstreamWindow(Reply):
+    schedule_id: str
+    schedule_name: str
+    window_start: datetime
+    window_end: datetime
+
+
 class Entry(Reply):
     id: str
     kind: EntryKind
@@ -124,7 +131,11 @@ class Entry(Reply):
     reason: str | None
     origin: str | None = Field(description="The reason why it was first a hole.")
     attempts: list[str]
+    status: EntryStatus
     needs_recovery: bool
+    because_of: UpstreamWindow | None = Field(
+        None, description="If it is waiting or stale, the input that is missing or has changed."
+    )
 
 
 class Segment(Reply):

@@ -153,6 +153,7 @@ class WorkflowEdit(WorkflowSpec):
 
 class RerunRequest(Body):
     entry: Annotated[Name, Field(description="An entry's id, or any time inside its window.")]
+    force: bool = Field(False, description="Run it now, even if its inputs are not covered.")
 
 
 class ResumeRequest(Body):

@@ -39,13 +39,20 @@ async def list_receipts(
 
 
 @router.get("/schedules/{schedule}/receipts/export", response_class=StreamingResponse)
-async def export_receipts(session: Authenticated, schedule: str) -> StreamingResponse:
-    """Every receipt, oldest first, one DSSE envelope a line: what `tickbook verify` reads."""
+async def export_receipts(
+    session: Authenticated, schedule: str, upstream: bool = False
+) -> StreamingResponse:
+    """Every receipt, oldest first, one DSSE envelope a line: what `tickbook verify` reads.
+
+    With `upstream`, the journals that it relies on follow, all as of one moment.
+    """
     found = await session.schedule(schedule)
+    heads = await receipts.heads(session.pool, found.id, with_upstream=upstream)
 
     async def lines() -> AsyncIterator[str]:
-        async for page in receipts.pages(session.pool, found.id):
-            yield "".join(f"{json.dumps(envelope.as_json())}\n" for envelope in page)
+        for schedule_id, seq in heads:
+            async for page in receipts.pages(session.pool, schedule_id, until=seq):
+                yield "".join(f"{json.dumps(envelope.as_json())}\n" for envelope in page)
 
     return StreamingResponse(lines(), media_type="application/x-ndjson")
 

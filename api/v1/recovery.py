@@ -6,6 +6,7 @@ from fastapi import APIRouter
 
 from api.backfills import plan_backfill
 from api.dispatch import carry_out, refuse_archived
+from api.entries import reading
 from api.models import replies
 from api.models.specs import BackfillRequest, Bounds, PositionRequest, RerunRequest
 from api.session import Authenticated, Session
@@ -29,15 +30,27 @@ _CLOCK_SKEW = timedelta(minutes=1)
 async def run_now(session: Authenticated, schedule: str, bounds: Bounds) -> replies.Run:
     found = await session.schedule(schedule)
     order = c.RunNow(window=window_of(bounds.window_start, bounds.window_end))
-    return await _start(session, found, order)
+    status = await carry_out(session, found, order)
+    return await get_run(session, status.run_id or "")
 
 
 @router.post("/schedules/{schedule}/rerun", status_code=201)
-async def rerun(session: Authenticated, schedule: str, asked: RerunRequest) -> replies.Run:
+async def rerun(
+    session: Authenticated, schedule: str, asked: RerunRequest
+) -> replies.Run | replies.Entry:
+    """If the entry's inputs are not covered, the rerun waits, and the reply is the entry."""
     session.require("admin")
     found = await session.schedule(schedule)
     start = await _start_of_entry(session, found, asked.entry)
-    return await _start(session, found, c.Rerun(window_start=start))
+    status = await carry_out(session, found, c.Rerun(window_start=start, force=asked.force))
+    if status.run_id:
+        return await get_run(session, status.run_id)
+    async with reading(session, found.id) as journal:
+        first_second = Window(start=start, end=start + SECOND)
+        (entry,) = await journal.show(
+            await timeline.overlapping(journal.sql, found.id, first_second, 1)
+        )
+    return entry
 
 
 @router.post("/schedules/{schedule}/backfill")
@@ -101,11 +114,6 @@ async def set_position(
     change = PositionChange(watermark=asked.watermark, clear_ids=clear_ids)
     await carry_out(session, found, c.SetPosition(position=change))
     return await get_position(session, found.id)
-
-
-async def _start(session: Session, found: schedules.Schedule, order: c.Order) -> replies.Run:
-    status = await carry_out(session, found, order)
-    return await get_run(session, status.run_id or "")
 
 
 def _journaled(found: schedules.Schedule) -> State:

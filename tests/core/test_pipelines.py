@@ -9,6 +9,7 @@ from tests.support.pipeline import Pipeline
 from tests.support.world import at, at_once, span
 from tickbook.core import commands as c
 from tickbook.core.inputs import Inputs
+from tickbook.core.spans import difference
 from tickbook.core.terms import Edge
 from tickbook.core.values import ALL_TIME, SECOND, Window
 
@@ -49,10 +50,8 @@ def test_a_run_starts_as_soon_as_its_last_input_ends_and_names_its_head(pipeline
     report = pipeline.add("report", HOURLY, ["fast", "slow"], timezone="Asia/Tokyo")
     pipeline.run_until("01:05")
     assert (states(report), report.state.active) == (["WAITING"], {})
-    missing = at_once(
-        Inputs(pipeline.reader, report.state, pipeline.now).first_missing(span("00:00", "01:00"))
-    )
-    assert (missing.name, missing.window) == ("slow", span("00:00", "01:00"))
+    hour, inputs = span("00:00", "01:00"), Inputs(pipeline.reader, report.state, pipeline.now)
+    assert at_once(inputs.first_missing([hour])) == {hour: ("slow", "slow", hour)}
     pipeline.run_until("01:12")
     ((when, run),) = report.launches
     assert (when, run.upstream[0].seq) == (at("01:10"), fast.state.seq)
@@ -319,6 +318,18 @@ def simulate(seed, steps):
     def check():
         if pipeline.random.random() < 0.05:
             pipeline.check_covered_is_true(ALL_TIME)
+        queued = (each.order for node in pipeline.nodes.values() for each in node.queue)
+        if (
+            any(order.kind == "input-changed" for order in queued)
+            and pipeline.random.random() < 0.03
+        ):
+            check_verify_agrees()
+
+    def check_verify_agrees():
+        last = list(pipeline.nodes.values())[-1]
+        verdict = pipeline.verify(last.id)
+        stale = [each.window for each in verdict.stale]
+        assert difference(verdict.audit.covered(), stale) == last.covered()
 
     for _ in range(steps):
         pipeline.run_until(pipeline.now + pipeline.random.expovariate(1) * 2 * HOUR, check)
@@ -327,6 +338,7 @@ def simulate(seed, steps):
     disturbed_until = pipeline.now
     pipeline.heal()
 
+    check_verify_agrees()
     pipeline.check_covered_is_true(ALL_TIME)
     for node in list(pipeline.nodes.values())[1:]:
         entries = [entry for entry in node.journal() if entry.start < disturbed_until]
@@ -337,7 +349,6 @@ def simulate(seed, steps):
             max(Counter(run.window for _, run in node.launches if run.cause == "tick").values())
             == 1
         )
-        assert node.audit().covered() == node.covered()
     assert any(
         entry.origin and "input_changed" in entry.origin
         for node in pipeline.nodes.values()

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from tests.support import receipts
+from tests.support.receipts import KEYS, SIGNER
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
 from tickbook.core import events as e
@@ -18,9 +19,6 @@ from tickbook.core.terms import PositionChange
 from tickbook.receipts.envelope import NotAuthentic, Signer, read_public_keys
 from tickbook.receipts.payloads import Checkpoint, digest_of
 from tickbook.receipts.verify import read_checkpoint, verify
-
-SIGNER = Signer(Ed25519PrivateKey.generate())
-KEYS = read_public_keys(SIGNER.public_pem.encode())
 
 
 def signed(events, schedule_id="sch_a", signer=SIGNER):

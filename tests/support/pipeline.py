@@ -7,12 +7,15 @@ what its inputs held, over the time that it needs, when it started.
 import random
 from bisect import bisect_left
 
+from tests.support.receipts import KEYS, SIGNER, signed
 from tests.support.world import JOB, MOMENT, MemoryReader, World, at, terms
 from tickbook.core import upstream
 from tickbook.core.entries import covered_by
 from tickbook.core.runs import PositionReport, Tally
 from tickbook.core.spans import around, hull, union
 from tickbook.core.terms import Edge, PositionChange
+from tickbook.receipts.payloads import Receipt, digest_of
+from tickbook.receipts.verify import verify
 
 INCREMENTAL = JOB.model_copy(update={"incremental": True})
 
@@ -26,6 +29,7 @@ class Node(World):
         self.delivered = []
         self.writing = {}
         self.awake = True
+        self.digest = None
         super().__init__(pipeline.now, settings, script, name, pipeline.reader, **creation)
         self.position_report = self._fetch
 
@@ -75,6 +79,9 @@ class Node(World):
 
     def signed(self, events):
         """As the store does in the signing transaction."""
+        for seq, event in enumerate(events, len(self.events) - len(events) + 1):
+            receipt = Receipt(schedule_id=self.id, seq=seq, previous=self.digest, event=event)
+            self.digest = digest_of(receipt.model_dump_json().encode())
         changed = union(window for event in events for window in upstream.changed_time(event))
         freed = upstream.freed_time(events)
         for other in self.pipeline.nodes.values():
@@ -171,6 +178,16 @@ class Pipeline:
                         node.id,
                         entry,
                     )
+
+    def export(self, *names):
+        return [line for name in names for line in signed(self.nodes[name].events, SIGNER, name)]
+
+    def verify(self, name):
+        """Of the schedule's journal with all that lie upstream of it."""
+        names = [name]
+        for each in names:
+            names += [other for other in self.nodes[each].edges if other not in names]
+        return verify(self.export(*names), KEYS)
 
     def _alarms(self):
         return (alarm for node in self.nodes.values() for alarm in node._alarms())

@@ -2,7 +2,13 @@
 
 import json
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from tickbook.receipts.envelope import Signer, read_public_keys
 from tickbook.receipts.payloads import RECEIPT_TYPE, Receipt, digest_of
+
+SIGNER = Signer(Ed25519PrivateKey.generate())
+KEYS = read_public_keys(SIGNER.public_pem.encode())
 
 
 def signed(events, signer, schedule_id="sch_a"):

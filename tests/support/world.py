@@ -68,8 +68,8 @@ class MemoryReader:
         self.worlds = worlds
 
     async def head(self, schedule_id):
-        state = self.worlds[schedule_id].state
-        return state and Head(state, f"digest of {state.seq}")
+        world = self.worlds[schedule_id]
+        return world.state and Head(world.state, world.digest)
 
     async def edges(self, schedule_id):
         return list(self.worlds[schedule_id].edges.values())

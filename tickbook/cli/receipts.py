@@ -26,10 +26,17 @@ Out = Annotated[
 
 
 @app.command
-def export(schedule: Schedule, *, out: Out = None) -> None:
-    """Write a schedule's receipts, oldest first, one DSSE envelope a line."""
+def export(schedule: Schedule, *, upstream: bool = False, out: Out = None) -> None:
+    """Write a schedule's receipts, oldest first, one DSSE envelope a line.
+
+    Parameters
+    ----------
+    upstream
+        Add the journal of every schedule that it relies on, which `verify` needs for its inputs.
+    """
     client = Client.connect()
-    write(client.stream(f"{client.schedule_path(schedule)}/receipts/export"), out)
+    path = f"{client.schedule_path(schedule)}/receipts/export"
+    write(client.stream(path, upstream=upstream or None), out)
 
 
 @app.command

@@ -1,4 +1,4 @@
-"""`tickbook verify`: offline, and in constant memory."""
+"""`tickbook verify`: offline, and one receipt at a time."""
 
 import codecs
 import sys
@@ -16,7 +16,7 @@ from tickbook.core.amounts import counted
 from tickbook.core.audit import Audit
 from tickbook.core.errors import Invalid
 from tickbook.core.limits import MIB
-from tickbook.core.spans import length_of
+from tickbook.core.spans import difference, intersection, length_of
 from tickbook.core.values import SECOND, iso
 from tickbook.home import Home
 from tickbook.receipts import verify as receipts
@@ -67,6 +67,10 @@ def verify(
         print_json(found)
     else:
         _describe(found)
+    if verdict.missing:
+        lacking = f"the journal of {', '.join(verdict.missing)} is missing"
+        note(f"tickbook: its inputs are not proved: {lacking}; export it with --upstream")
+        return FAILED
     if require_coverage and (lack := _lack_of_coverage(verdict.audit, found)):
         note(f"tickbook: authentic, but not covered: {lack}")
         return FAILED
@@ -91,15 +95,14 @@ def _lines(export: IO[bytes]) -> Iterator[bytes]:
 def _findings(verdict: receipts.Verdict, ignore_paused: bool) -> Json:
     audit, state = verdict.audit, verdict.audit.state
     assert state
+    stale = [each.window for each in verdict.stale]
+    covered = difference(intersection(audit.covered(), [audit.span] if audit.span else []), stale)
     return {
         "authentic": True,
-        "schedule_id": verdict.schedule_id,
-        "name": state.terms.name,
-        "receipts": verdict.receipts,
-        "speaks_until": iso(verdict.speaks_until),
+        **_chain_of(verdict),
         "journal": audit.span and dict(audit.span),
         "entries": audit.entries,
-        "covered_seconds": length_of(audit.covered()) // SECOND,
+        "covered_seconds": length_of(covered) // SECOND,
         "paused_seconds": audit.paused // SECOND,
         "paused_since": state.open_pause,
         "uncovered": [dict(window) for window in audit.uncovered(ignore_paused=ignore_paused)],
@@ -109,8 +112,22 @@ def _findings(verdict: receipts.Verdict, ignore_paused: bool) -> Json:
             | {"origin": hole.entry.origin}
             for hole in audit.holes
         ],
+        "stale": [dict(each.window) | {"upstream": each.upstream_id} for each in verdict.stale],
+        "forced": [dict(window) for window in verdict.forced],
+        "upstream": [_chain_of(each) for each in verdict.upstream],
+        "missing": verdict.missing,
         "open": [dict(window) for window in audit.unfinished],
         "watermark": state.position and iso(state.position.watermark),
+    }
+
+
+def _chain_of(verdict: receipts.Verdict) -> Json:
+    assert verdict.audit.state
+    return {
+        "schedule_id": verdict.schedule_id,
+        "name": verdict.audit.state.terms.name,
+        "receipts": verdict.receipts,
+        "speaks_until": iso(verdict.speaks_until),
     }
 
 
@@ -135,12 +152,26 @@ def _describe(found: Json) -> None:
     ]
     if found["watermark"]:
         rows.append(["Watermark", f"{found['watermark']}; each move starts where the last ended"])
-    table(rows, indent="  ")
+    table([*rows, *_input_rows(found)], indent="  ")
     if seq := found["checkpoint_seq"]:
         tail = f"It agrees with the checkpoint, which saw {counted(seq, 'receipt')}."
     else:
         tail = "Only a checkpoint (--against) can show whether later receipts were cut off."
     say(f"The export speaks up to {found['speaks_until']}.", tail)
+
+
+def _input_rows(found: Json) -> Iterator[list[object]]:
+    names = {each["schedule_id"]: each["name"] for each in (found, *found["upstream"])}
+    for each in found["upstream"]:
+        signed = f"{counted(each['receipts'], 'receipt')}, up to {each['speaks_until']}"
+        yield ["Upstream", f"{each['name']} ({each['schedule_id']}), {signed}"]
+    for each in found["stale"]:
+        cause = f"{names[each['upstream']]} has changed since, or is not covered"
+        yield ["Stale", f"{span(each['start'], each['end'])}: its input {cause}"]
+    for window in found["forced"]:
+        yield ["Forced", f"{span(**window)} was run without waiting for its inputs"]
+    if found["upstream"] and not (found["stale"] or found["missing"] or found["forced"]):
+        yield ["Inputs", "each covered window ran after its inputs, and none has changed since"]
 
 
 def _hole_in_words(hole: Json) -> str:
@@ -151,6 +182,8 @@ def _hole_in_words(hole: Json) -> str:
 def _lack_of_coverage(audit: Audit, found: Json) -> str | None:
     if holes := sum(hole["entries"] for hole in found["holes"]):
         return f"{counted(holes, 'entry needs', 'entries need')} recovery"
+    if stale := found["stale"]:
+        return f"{span(stale[0]['start'], stale[0]['end'])} is stale"
     if not found["journal"]:
         return "the journal is empty"
     if unfinished := audit.uncovered(ignore_paused=True):

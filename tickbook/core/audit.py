@@ -1,6 +1,6 @@
 """Recomputes a journal from its events alone, and checks that they keep the promise."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from tickbook.core import events as e
 from tickbook.core.coverage import counted_statuses, covered_time
@@ -54,10 +54,12 @@ class Audit:
     def paused(self) -> timedelta:
         return length_of(self.journal.spans(["paused"]))
 
-    def covered(self, *, ignore_paused: bool = False) -> list[Window]:
+    def covered(self, *, ignore_paused: bool = False, now: datetime | None = None) -> list[Window]:
         assert self.state
         counted = self.journal.spans(counted_statuses(ignore_paused=ignore_paused))
-        return covered_time(self.state, counted, self.speaks_until, ignore_paused=ignore_paused)
+        return covered_time(
+            self.state, counted, now or self.speaks_until, ignore_paused=ignore_paused
+        )
 
     def uncovered(self, *, ignore_paused: bool = False) -> list[Window]:
         """Within the journal, short of the ticks at its end whose first run is under way."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from tickbook.core.entries import EntryStatus, covered_by
+from tickbook.core.entries import INPUT_CHANGED, Entry, EntryStatus, covered_by
 from tickbook.core.reader import Reader
 from tickbook.core.spans import difference, intersection, union
 from tickbook.core.state import State
@@ -67,6 +67,14 @@ async def going_stale(reader: Reader, schedule_id: str, state: State) -> list[Wi
         return found[each]
 
     return await of(schedule_id) if queued else []
+
+
+def as_stale_soon(entry: Entry, stale: Sequence[Window]) -> Entry:
+    """The entry as it will be, if it is among those that are `going_stale`."""
+    if entry.status != "covered" or not any(entry.window.overlaps(each) for each in stale):
+        return entry
+    origin = entry.origin or INPUT_CHANGED
+    return entry._replace(status="hole", state="STALE", reason=INPUT_CHANGED, origin=origin)
 
 
 def covered_until(covered: Sequence[Window], start: datetime) -> datetime:

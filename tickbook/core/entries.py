@@ -19,6 +19,7 @@ EntryState = Literal[RunState, "WAITING", "SKIPPED", "MISSED", "UNCOVERED", "EXC
 EntryStatus = Literal["covered", "hole", "pending", "paused"]
 Fields = Mapping[str, Any]
 
+INPUT_CHANGED = "input_changed"
 ANY: Fields = {}
 WAITING: Fields = {"status": "pending", "run_id": None}
 
@@ -58,11 +59,6 @@ class Entry(NamedTuple):
             return self
         status: EntryStatus = "hole" if self.status == "hole" else "pending"
         return self._replace(status=status, state="RUNNING" if running else "PENDING", reason=None)
-
-    def as_stale(self, reason: str) -> "Entry":
-        return self._replace(
-            status="hole", state="STALE", reason=reason, origin=self.origin or reason
-        )
 
     def matches(self, where: Fields) -> bool:
         for name, wanted in where.items():

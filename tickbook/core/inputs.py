@@ -1,22 +1,24 @@
 """Whether a schedule's inputs are ready: which of its time its upstream schedules cover."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from tickbook.core.coverage import covered_in
+from tickbook.core.entries import INPUT_CHANGED, Entry
 from tickbook.core.reader import Head, Reader
 from tickbook.core.runs import Input
-from tickbook.core.spans import difference, intersection, union
+from tickbook.core.spans import difference, hull, intersection, union
 from tickbook.core.state import State
 from tickbook.core.terms import Edge
-from tickbook.core.values import SECOND, Window
+from tickbook.core.values import Window
 
 
 class Missing(NamedTuple):
     schedule_id: str
     name: str
     window: Window
-    """The upstream's first entry that is not covered, or else time outside its journal."""
 
 
 class Inputs:
@@ -35,34 +37,47 @@ class Inputs:
             ready = intersection(ready, union(allowed))
         return ready
 
-    async def first_missing(self, window: Window) -> Missing | None:
+    async def first_missing(self, windows: Sequence[Window]) -> dict[Window, Missing]:
+        """For each window that lacks an input, the first time that it lacks."""
+        found: dict[Window, Missing] = {}
+        if (span := hull(windows)) is None:
+            return found
         for edge in self.edges:
-            for gap in difference([edge.needed_for(window)], await self._covered(edge, window)):
-                head, moment = (
-                    await self._head(edge),
-                    Window(start=gap.start, end=gap.start + SECOND),
-                )
-                entry = await self.reader.touching(edge.schedule_id, moment, {})
-                name = head.state.terms.name if head else edge.schedule_id
-                return Missing(edge.schedule_id, name, entry or gap)
-        return None
+            gaps = difference([edge.needed_for(span)], await self._covered(edge, span))
+            name = await self._name_of(edge.schedule_id)
+            for window in windows:
+                needed = edge.needed_for(window)
+                first = bisect_right(gaps, needed.start, key=lambda gap: gap.end)
+                for gap in intersection(gaps[first : first + 1], [needed]):
+                    found.setdefault(window, Missing(edge.schedule_id, name, gap))
+        return found
+
+    async def changed_for(self, entry: Entry) -> Missing | None:
+        """The input that made an entry stale. Its reason has the name that this had then."""
+        code, _, name = (entry.reason or "").partition(": ")
+        if code != INPUT_CHANGED or not entry.inputs:
+            return None
+        ids = {await self._name_of(each): each for each in entry.inputs}
+        name = name if name in ids else next(iter(ids))
+        edge = next((each for each in self.edges if each.schedule_id == ids[name]), None)
+        return Missing(ids[name], name, edge.needed_for(entry.window) if edge else entry.window)
 
     async def heads(self) -> list[Input]:
         """What an attempt that is opened now relies on."""
         return [
             Input(**dict(edge), seq=head.state.seq, sha256=head.sha256)
             for edge in self.edges
-            if (head := await self._head(edge))
+            if (head := await self._head(edge.schedule_id))
         ]
 
     async def backfilling(self) -> bool:
         """Whether an upstream is in a backfill that goes downstream."""
-        heads = [await self._head(edge) for edge in self.edges]
+        heads = [await self._head(edge.schedule_id) for edge in self.edges]
         backfills = (head.state.running_backfill for head in heads if head)
         return any(backfill and backfill.root for backfill in backfills)
 
     async def _covered(self, edge: Edge, window: Window) -> list[Window]:
-        if (head := await self._head(edge)) is None:
+        if (head := await self._head(edge.schedule_id)) is None:
             return []
         return await covered_in(
             self.reader,
@@ -73,7 +88,11 @@ class Inputs:
             ignore_paused=edge.ignore_paused,
         )
 
-    async def _head(self, edge: Edge) -> Head | None:
-        if edge.schedule_id not in self._heads:
-            self._heads[edge.schedule_id] = await self.reader.head(edge.schedule_id)
-        return self._heads[edge.schedule_id]
+    async def _name_of(self, schedule_id: str) -> str:
+        head = await self._head(schedule_id)
+        return head.state.terms.name if head else schedule_id
+
+    async def _head(self, schedule_id: str) -> Head | None:
+        if schedule_id not in self._heads:
+            self._heads[schedule_id] = await self.reader.head(schedule_id)
+        return self._heads[schedule_id]

@@ -14,6 +14,9 @@ from tickbook.store.database import Row, Sql
 COLUMNS = ", ".join(
     f"entries.{name}" for name in ("window_start", "window_end", *Entry._fields[2:])
 )
+WITH_UPSTREAM = """WITH RECURSIVE reached (schedule_id) AS (
+    SELECT $1::text UNION SELECT upstream_id FROM edges JOIN reached USING (schedule_id))"""
+"""Gives a query the table `reached`: the schedule `$1`, and every one that it has relied on."""
 
 
 def entry_of(row: Row) -> Entry:
@@ -72,11 +75,9 @@ class StoredJournals:
 
     async def queued_changes(self, schedule_id: str) -> list[tuple[str, InputChanged]]:
         rows = await self.sql.fetch(
-            """WITH RECURSIVE reached (schedule_id) AS (
-                   SELECT $1::text
-                   UNION SELECT upstream_id FROM edges JOIN reached USING (schedule_id))
-               SELECT schedule_id, body FROM commands JOIN reached USING (schedule_id)
-               WHERE answer IS NULL AND body LIKE '{"kind":"input-changed",%'""",
+            f"""{WITH_UPSTREAM} SELECT schedule_id, body
+                FROM commands JOIN reached USING (schedule_id)
+                WHERE answer IS NULL AND body LIKE '{{"kind":"input-changed",%'""",
             schedule_id,
         )
         return [(row[0], InputChanged.model_validate_json(row[1])) for row in rows]

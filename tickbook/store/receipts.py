@@ -26,6 +26,7 @@ from tickbook.receipts.payloads import (
 )
 from tickbook.store import claims, commands, credits, dependants, outbox, positions, projection
 from tickbook.store.database import Connection, Pool, Row, Sql, transaction
+from tickbook.store.entries import WITH_UPSTREAM
 from tickbook.store.keyring import CURRENT_KEY_ID, Keyring
 
 PAGE = 1000
@@ -230,9 +231,19 @@ async def envelopes(sql: Sql, schedule_id: str, after_seq: int, limit: int) -> l
     return list(map(envelope_of, rows))
 
 
-async def pages(sql: Sql, schedule_id: str) -> AsyncIterator[list[Envelope]]:
+async def heads(sql: Sql, schedule_id: str, *, with_upstream: bool) -> list[tuple[str, int]]:
+    """The id and last sequence number of a journal, and then of all that lie upstream of it."""
+    rows = await sql.fetch(
+        f"""{WITH_UPSTREAM} SELECT schedule_id, seq FROM reached JOIN heads USING (schedule_id)
+            WHERE $2 OR schedule_id = $1 ORDER BY schedule_id <> $1, schedule_id""",
+        *(schedule_id, with_upstream),
+    )
+    return [(row[0], row[1]) for row in rows]
+
+
+async def pages(sql: Sql, schedule_id: str, until: int = 2**62) -> AsyncIterator[list[Envelope]]:
     seq = 0
-    while page := await envelopes(sql, schedule_id, seq, PAGE):
+    while page := await envelopes(sql, schedule_id, seq, min(PAGE, until - seq)):
         yield page
         seq += len(page)
 

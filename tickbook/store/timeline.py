@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tickbook.core.entries import Entry
+from tickbook.core.spans import intersection
 from tickbook.core.values import Window
 from tickbook.store.database import Row, Sql
 from tickbook.store.entries import COLUMNS, end_at, entry_of
@@ -61,6 +62,17 @@ async def overlapping(sql: Sql, schedule_id: str, span: Window, limit: int) -> l
     return [_shown(row) for row in rows if row["window_start"] < span.end]
 
 
+async def windows_at(sql: Sql, schedule_id: str, moments: list[datetime]) -> dict[datetime, Window]:
+    """The window of the entry that holds each moment, if one does."""
+    rows = await sql.fetch(
+        f"""SELECT entry.*, moment FROM unnest($2::timestamptz[]) AS moment,
+            LATERAL ({_SELECT} AND window_end > moment ORDER BY window_end LIMIT 1) AS entry
+            WHERE window_start <= moment""",
+        *(schedule_id, moments),
+    )
+    return {row["moment"]: entry_of(row).window for row in rows}
+
+
 async def sampled(
     sql: Sql, schedule_id: str, bounds: list[datetime], doubtful: Sequence[Window]
 ) -> list[Slice]:
@@ -89,15 +101,16 @@ async def sampled(
     return [Slice(row["first"], row["last"], _shown(row)) for row in rows]
 
 
-async def holes_in(sql: Sql, schedule_id: str, span: Window) -> int:
-    """How many holes touch the span."""
-    count: int = await sql.fetchval(
-        f"""SELECT count(*) FROM entries
-            WHERE schedule_id = $1 AND status = 'hole'
-                AND window_end > $2 AND window_end <= {end_at("$3")}""",
-        *(schedule_id, span.start, span.end),
-    )
-    return count
+async def holes_in(sql: Sql, schedule_id: str, span: Window, stale: Sequence[Window]) -> int:
+    """How many holes touch the span, counting the covered entries in the `stale` windows."""
+    wanted = [("hole", span), *(("covered", each) for each in intersection(stale, [span]))]
+    query = f"""SELECT count(*) FROM entries WHERE schedule_id = $1 AND status = $2
+                AND window_end > $3 AND window_end <= {end_at("$4")}"""
+    counts: list[int] = [
+        await sql.fetchval(query, schedule_id, status, each.start, each.end)
+        for status, each in wanted
+    ]
+    return sum(counts)
 
 
 def _shown(row: Row) -> Entry:

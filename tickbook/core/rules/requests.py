@@ -2,6 +2,7 @@
 
 from tickbook.core import commands as c
 from tickbook.core import events as e
+from tickbook.core.entries import INPUT_CHANGED
 from tickbook.core.facts import Preparation
 from tickbook.core.rules.handling import Handling, NotYet, Refused
 from tickbook.core.rules.turn import MAX_ACTIVE_RUNS
@@ -55,7 +56,7 @@ def rerun(handling: Handling, order: c.Rerun) -> Attempt | None:
 
 
 def input_changed(handling: Handling, order: c.InputChanged) -> None:
-    reason = f"input_changed: {order.name}"
+    reason = f"{INPUT_CHANGED}: {order.name}"
     for window in handling.preparation().stale:
         handling.record(e.Invalidated, window=window, reason=reason, upstream=order.upstream)
 
