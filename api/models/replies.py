@@ -214,7 +214,7 @@ class Backfill(Reply):
     history: int | None = Field(None, description="How many lie before the journal's start.")
     paused: int | None = Field(None, description="How many are cut from paused time.")
     redone: int | None = Field(None, description="How many are covered, and become stale.")
-    manual_runs: int = Field(0, description="Always 0: history is run as journal entries.")
+    manual_runs: int | None = Field(None, description="0, since history is run as entries.")
     estimated_cost_micros: int | None = Field(None, description="By its latest successful runs.")
     max_cost_micros: int | None = None
 

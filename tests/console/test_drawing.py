@@ -20,7 +20,9 @@ def segment(start, end, status="covered", epoch=1):
         epoch=epoch,
         state="MISSED" if is_hole else "SUCCEEDED",
         reason=None,
+        origin=None,
         attempts=[],
+        status=status,
         needs_recovery=is_hole,
     )
     return Segment(start=start, end=end, status=status, entry=entry)

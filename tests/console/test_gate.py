@@ -13,7 +13,12 @@ MEMBERS_MAY_POST = {
     "/settings/keys/{key}/revoke",
     "/sign-out",
 }
-ADMINS_PAGES = {"/schedules/new", "/schedules/{schedule}/edit", "/settings/identities/{identity}"}
+ADMINS_PAGES = {
+    "/schedules/new",
+    "/schedules/{schedule}/edit",
+    "/schedules/{schedule}/backfill",
+    "/settings/identities/{identity}",
+}
 
 
 def routes(method):

@@ -64,7 +64,7 @@ def test_a_capped_source_gets_further_each_run_and_says_when_it_cannot(feed):
     assert feed.position() == ("1970-01-01T00:00:00Z", 2)
     (hole,) = feed.api.journal(feed.id, needs_recovery=True)
     assert (hole["state"], hole["reason"]) == ("SUCCEEDED", "truncated")
-    assert not feed.api.coverage(feed.id)["complete"] and not feed.api.verified(feed.id).covered()
+    assert not feed.api.coverage(feed.id)["complete"] and feed.api.verified(feed.id).uncovered()
     assert feed.returns(("A", T), ("B", T), truncated=True)["held_reason"] == "stalled"
     assert feed.last["state"] == "FAILED" and "seen_param" in feed.last["reason"]
     feed.returns(("C", T))
