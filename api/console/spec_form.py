@@ -26,7 +26,7 @@ _SWITCHES = ("skip_if_running", "auto_recover")
 
 
 def fields_of(spec: ScheduleSpec, clock: Clock) -> Fields:
-    policy = Policy().model_dump() | spec.model_dump(exclude_none=True)
+    policy = dict(Policy()) | spec.model_dump(exclude_none=True)
     budget = credits(spec.max_cost_micros).replace(",", "") if spec.max_cost_micros else ""
     return {
         **timing_fields(spec, clock),

@@ -48,3 +48,17 @@ def test_paused_time_is_not_called_processed_until_it_is_caught_up(page, api):
     press(page, "Resume and catch up")
 
     wait_for(lambda: api.coverage(schedule, to=paused[-1]["window_end"])["complete"])
+
+
+def test_the_edit_form_warns_of_a_gap_only_if_windows_are_cut(page, api):
+    schedule = api.create(**nightly(1) | {"windows": None})
+    page.goto(f"/schedules/{schedule}/edit")
+    fill(page, "Arguments", "new")
+    expect(page.locator("#preview")).to_contain_text("becomes a gap")
+
+    page.locator("[name=windows]").select_option("whole")
+
+    expect(page.locator("#preview")).to_contain_text("It leaves no gap")
+    press(page, "Save")
+    expect(page.locator("#toast")).to_have_text("Saved.")
+    assert {entry["kind"] for entry in api.journal(schedule)} == {"tick"}
