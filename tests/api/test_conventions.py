@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.client import A_DAY, SELDOM, Api, unique
+from tests.support.projects import deploy, write_files
 from tests.support.team import grant, new_organization
 from tests.team.samples import module
 
@@ -66,7 +67,7 @@ def test_of_edits_that_race_with_one_etag_only_one_is_made(org):
         assert org.http.get(path).headers["ETag"] == won.headers["ETag"] != unchanged["If-Match"]
 
 
-def test_every_list_gives_the_same_items_in_small_pages_as_in_one(cluster):
+def test_every_list_gives_the_same_items_in_small_pages_as_in_one(cluster, tmp_path):
     org = new_organization(cluster)
     for name in ("one", "two", "three"):
         new_organization(cluster)
@@ -75,6 +76,9 @@ def test_every_list_gives_the_same_items_in_small_pages_as_in_one(cluster):
         org.post("/modules", content=module(name))
         org.post("/workflows", {"name": name, **DEFINITION})
         org.create(name=name, **SELDOM)
+        org.call("PUT", f"/pools/{name}", {"size": 1})
+        for project in (name, "one"):
+            deploy(org, project, write_files(tmp_path, {name: ""}))
     schedule = org.create(definition={"command": "one.fetch"})
     run = org.entries(schedule, 3, state="SUCCEEDED")[0]["attempts"][0]
     org.settle(schedule)
@@ -82,7 +86,7 @@ def test_every_list_gives_the_same_items_in_small_pages_as_in_one(cluster):
 
     paths = cluster.http.get("/openapi.json").json()["paths"]
     lists = [
-        path.removeprefix("/v1").format(schedule=schedule, run=run)
+        path.removeprefix("/v1").format(schedule=schedule, run=run, name="one")
         for path, methods in paths.items()
         if "cursor" in [each["name"] for each in methods.get("get", {}).get("parameters", [])]
     ]

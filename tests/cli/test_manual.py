@@ -9,7 +9,16 @@ from tests.support.manual import examples
 from tickbook.cli.app import build
 from tickbook.cli.schedule_file import read_schedule_file
 
-PAGES = ["cli", "schedules-as-code", "migrating", "modules", "operations", "teams", "runtimes"]
+PAGES = [
+    "projects",
+    "cli",
+    "schedules-as-code",
+    "migrating",
+    "modules",
+    "operations",
+    "teams",
+    "runtimes",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

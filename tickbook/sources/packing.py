@@ -133,7 +133,7 @@ def _ignore_file_in(folder: Path) -> list[_IgnoreFile]:
         return []
     lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     try:
-        return [_IgnoreFile(str(folder), GitIgnoreSpec.from_lines(lines))]
+        return [_IgnoreFile(str(folder), GitIgnoreSpec.from_lines(lines, backend="re2"))]
     except ValueError as error:
         raise Invalid(f"{file}: {error}") from None
 

@@ -1,0 +1,6 @@
+acme:
+  target: warehouse
+  outputs:
+    warehouse:
+      type: duckdb
+      path: "{{ env_var('WAREHOUSE') }}"
