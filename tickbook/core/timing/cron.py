@@ -17,8 +17,11 @@ from croniter import croniter
 
 from tickbook.core.errors import Invalid
 from tickbook.core.quoting import brief
+from tickbook.core.timing.calendars import Calendar
 
 LONGEST_TEXT = 1000
+LAST = -1
+"""Stands for the `L` of `LW` and `5L`."""
 MONTHS = "January February March April May June July August September October November December"
 WEEKDAYS = "Sunday Monday Tuesday Wednesday Thursday Friday Saturday"
 SHORTCUTS = {
@@ -67,6 +70,9 @@ class _Field:
     def _span(self, term: str) -> range:
         if re.fullmatch(r"[HR]([(/].*)?|.*~.*", term):
             raise self.fault(term, "is random or hashed; pick a fixed value")
+        if self is _DAY and re.fullmatch(r"L-[0-9]+W?", term):
+            fix = "use L, LW or a fixed day"
+            raise self.fault(term, f"counts back from the last day, which is not supported; {fix}")
         if not (match := _TERM.fullmatch(term)):
             raise self.fault(term, "cannot be read; use *, a value, a list (1,3), 1-5 or */2")
         first, last = self.low, self.high
@@ -77,16 +83,22 @@ class _Field:
             last = self.number(match["last"])
         if self is _WEEKDAY and first > last == 0:
             last = 7
-        if first > last:
-            fix = f"{first}-{max(first, self.high)},{self.low}-{last}"
-            raise self.fault(term, f"runs backwards; write {fix}")
         step = int(match["step"] or 1)
         if step == 0:
             raise self.fault(term, "has a step of 0; use 1 or more")
         if step > self.high - self.low + 1:
             fix = f"@every {step}{self.step_unit}" if self.step_unit else "an interval"
             raise self.fault(term, f"steps beyond the field; use {fix}")
+        if first > last:
+            raise self.fault(term, f"runs backwards; write {self._wrapped(first, last, step)}")
         return range(first, last + 1, step)
+
+    def _wrapped(self, first: int, last: int, step: int) -> str:
+        """Another spelling of a range that passes the field's end, such as `22-6/2`."""
+        if step == 1:
+            return f"{first}-{max(first, self.high)},{self.low}-{last}"
+        values = [*range(first, self.high + 1), *range(self.low, last + 1)]
+        return ",".join(map(str, values[::step]))
 
 
 _MINUTE = _Field("minute", 0, 59, "m")
@@ -102,9 +114,11 @@ class Days:
 
     of_month: tuple[int, ...]
     last_of_month: bool
+    nearest_weekdays: tuple[int, ...]
+    """`15W`, the weekday nearest to the 15th, is 15. `LW` is `LAST`."""
     weekdays: tuple[int, ...]
     nth_weekdays: tuple[tuple[int, int], ...]
-    """`5#2`, the second Friday, is `(5, 2)`."""
+    """`5#2`, the second Friday, is `(5, 2)`. `5L`, the last one, is `(5, LAST)`."""
     either: bool
     """Whether it is enough for one of the two fields to match."""
 
@@ -117,6 +131,9 @@ class Cron:
     hours: tuple[int, ...]
     months: tuple[int, ...]
     days: Days
+    fixed_time: bool
+    """As in Vixie cron, it is unless the minute or the hour begins with `*`."""
+    calendar: Calendar | None = None
 
     def wall_times(self, start: datetime, end: datetime) -> Iterator[datetime]:
         """The naive times in `[start, end)` that the expression names, in order."""
@@ -147,10 +164,12 @@ class Cron:
             if month not in self.months:
                 continue
             midnights = _midnights_in(self.days, year, month)
+            days_off = self.calendar.days_off(year) if self.calendar else {}
             for midnight in midnights[bisect_left(midnights, start.date(), key=datetime.date) :]:
                 if midnight >= end:
                     return
-                yield midnight
+                if midnight.date() not in days_off:
+                    yield midnight
 
 
 @lru_cache(maxsize=4096)
@@ -167,6 +186,7 @@ def parse_cron(text: str) -> Cron:
         hours=_HOUR.values(hour),
         months=_MONTH.values(month),
         days=_read_days(day, weekday),
+        fixed_time=not (minute.startswith("*") or hour.startswith("*")),
     )
     if next(cron.wall_times(*_CYCLE), None) is None:
         fix = "pick a day that the month has, or L for its last"
@@ -181,6 +201,15 @@ def _five_fields(text: str) -> list[str]:
     if text.startswith("@") and text not in SHORTCUTS:
         known = ", ".join([*SHORTCUTS, "@every 90m"])
         raise Invalid(f"unknown shortcut {brief(text)}; use one of {known}", field="cron")
+    if re.match(r"(CRON_)?TZ ?=", text):
+        fix = "remove it, and give the zone as timezone"
+        raise Invalid(f"a time zone cannot be part of the expression; {fix}", field="cron")
+    if text.startswith("CRON(") or "?" in text:
+        raise Invalid(
+            "this is the syntax of Quartz or AWS, which number the weekdays from Sunday as 1; "
+            "write five fields, use * for ?, and name the weekdays, like 0 9 * * MON-FRI",
+            field="cron",
+        )
     fields = SHORTCUTS.get(text, text).split()
     if len(fields) != 5:
         fix = "leave out seconds and years" if len(fields) > 5 else "0 9 * * 1-5 is an example"
@@ -191,19 +220,26 @@ def _five_fields(text: str) -> list[str]:
 
 def _read_days(day: str, weekday: str) -> Days:
     day_terms, weekday_terms = day.split(","), weekday.split(",")
-    of_month = {n for term in day_terms if term != "L" for n in _DAY.values(term)}
-    weekdays = {n % 7 for term in weekday_terms if "#" not in term for n in _WEEKDAY.values(term)}
+    nearest = {term for term in day_terms if re.fullmatch(r"(L|[0-9]+)W", term)}
+    nth = {term for term in weekday_terms if re.fullmatch(r".*#.*|([0-9]+|[A-Z]{3,})L", term)}
+    of_month = {n for term in day_terms if term not in {"L", *nearest} for n in _DAY.values(term)}
+    weekdays = {n % 7 for term in weekday_terms if term not in nth for n in _WEEKDAY.values(term)}
     return Days(
         of_month=tuple(sorted(of_month)),
         last_of_month="L" in day_terms,
+        nearest_weekdays=tuple(
+            sorted({LAST if term == "LW" else _DAY.number(term[:-1]) for term in nearest})
+        ),
         weekdays=tuple(sorted(weekdays)),
-        nth_weekdays=tuple(sorted({_nth_weekday(term) for term in weekday_terms if "#" in term})),
+        nth_weekdays=tuple(sorted({_nth_weekday(term) for term in nth})),
         either=not (day.startswith("*") or weekday.startswith("*")),
     )
 
 
 def _nth_weekday(term: str) -> tuple[int, int]:
-    weekday, _, nth = term.partition("#")
+    weekday, numbered, nth = term.partition("#")
+    if not numbered:
+        return _WEEKDAY.number(term.removesuffix("L")) % 7, LAST
     if not re.fullmatch("[1-5]", nth):
         raise _WEEKDAY.fault(term, "needs 1 to 5 after the #, as in 5#2 for the second Friday")
     return _WEEKDAY.number(weekday) % 7, int(nth)
@@ -218,12 +254,22 @@ def _times_of_day(hours: tuple[int, ...], minutes: tuple[int, ...]) -> list[time
 def _midnights_in(days: Days, year: int, month: int) -> list[datetime]:
     like = _MONTH_OF_SHAPE[monthrange(year, month)]
     by_date = [*map(str, days.of_month), *(["L"] if days.last_of_month else [])]
-    by_nth = [f"{weekday}#{nth}" for weekday, nth in days.nth_weekdays]
+    by_nth = [f"{weekday}#{nth}" for weekday, nth in days.nth_weekdays if nth != LAST]
+    by_nth += [f"L{weekday}" for weekday, nth in days.nth_weekdays if nth == LAST]
     dates = _days_matching(",".join(by_date), "*", *like)
+    dates |= {near for day in days.nearest_weekdays for near in _nearest_weekday(day, *like)}
     weekdays = _days_matching("*", ",".join(map(str, days.weekdays)), *like)
-    weekdays |= _days_matching("*", ",".join(by_nth), *like)
+    weekdays |= {day for term in by_nth for day in _days_matching("*", term, *like)}
     matching = dates | weekdays if days.either else dates & weekdays
     return [_midnight(year, month, day) for day in sorted(matching)]
+
+
+def _nearest_weekday(day: int, year: int, month: int) -> list[int]:
+    """It is never in another month, and there is none if the month lacks the day."""
+    length = monthrange(year, month)[1]
+    wanted = length if day == LAST else day
+    weekdays = [n for n in range(1, length + 1) if date(year, month, n).weekday() < 5]
+    return [min(weekdays, key=lambda n: abs(n - wanted))] if wanted <= length else []
 
 
 @lru_cache(maxsize=4096)

@@ -1,29 +1,36 @@
 """What a timing will do, shown before it is saved."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from itertools import islice
 
 from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
 
 from tickbook.core.errors import Invalid
-from tickbook.core.timing.cron import MONTHS, WEEKDAYS, Cron, Days, parse_cron
+from tickbook.core.timing.cron import LAST, MONTHS, WEEKDAYS, Cron, Days, parse_cron
 from tickbook.core.timing.durations import duration_in_words
-from tickbook.core.timing.ticks import Timing, first_tick, ticks_after
+from tickbook.core.timing.ticks import Timing, cron_of, first_tick, ticks_after, ticks_once
 from tickbook.core.timing.zones import DAY, check_year, offset_at, steady_until, wall_time, zone
 from tickbook.core.values import SECOND, Value, floor_second
 
 MOST_TICKS = 1000
 
 _ENGLISH = Options(use_24hour_time_format=True, locale_code="en_US")
-_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_ORDINALS = {1: "first", 2: "second", 3: "third", 4: "fourth", 5: "fifth", LAST: "last"}
+
+
+class DayOff(Value):
+    date: date
+    reason: str
 
 
 class Preview(Value):
     ticks: list[datetime]
     description: str
     warnings: list[str]
+    left_out: list[DayOff]
+    """The days of the coming year that would have a tick but for the calendar."""
 
 
 def preview(
@@ -47,6 +54,7 @@ def preview(
         ticks=list(islice(ticks, count)),
         description=describe(timing),
         warnings=[] if timing.interval_seconds else list(_clock_change_warnings(timing, after)),
+        left_out=list(_left_out(timing, after)),
     )
 
 
@@ -58,6 +66,11 @@ def describe(timing: Timing) -> str:
         parts = [_times_in_words(cron), _days_in_words(cron.days)]
         if len(cron.months) < 12:
             parts.append(f"in {_listed(cron.months, ['', *MONTHS.split()])}")
+        if timing.calendar:
+            code, count = timing.calendar.holidays, len(timing.calendar.dates)
+            days_off = [f"{code} holidays"] if code else []
+            days_off += [f"{count} listed date{'s' * (count > 1)}"] if count else []
+            parts.append(f"except on {_joined(days_off)}")
         return f"{', '.join(filter(None, parts))} ({timing.timezone})"
     words = f"Every {duration_in_words(timing.interval_seconds).removeprefix('1 ')}"
     if timing.start_at is None:
@@ -67,8 +80,23 @@ def describe(timing: Timing) -> str:
     return f"{words}, counted from {start.date()} {clock} ({timing.timezone})"
 
 
+def _left_out(timing: Timing, after: datetime) -> Iterator[DayOff]:
+    if timing.calendar is None:
+        return
+    cron = parse_cron(timing.cron or "")
+    start = after.astimezone(zone(timing.timezone)).replace(tzinfo=None) + SECOND
+    days_off = {**timing.calendar.days_off(start.year), **timing.calendar.days_off(start.year + 1)}
+    for day, reason in sorted(days_off.items()):
+        midnight = datetime.combine(day, time())
+        coming = start - DAY < midnight < start + 366 * DAY
+        if coming and cron.count(max(start, midnight), midnight + DAY):
+            yield DayOff(date=day, reason=reason)
+
+
 def _clock_change_warnings(timing: Timing, after: datetime) -> Iterator[str]:
-    cron, place = parse_cron(timing.cron or ""), zone(timing.timezone)
+    if ticks_once(timing):
+        return
+    cron, place = cron_of(timing), zone(timing.timezone)
     moment = floor_second(after) - DAY  # The second pass of a change just made may be still ahead.
     while moment < after + 366 * DAY:
         moment = steady_until(place, moment)
@@ -116,9 +144,13 @@ def _days_in_words(days: Days) -> str:
     names = WEEKDAYS.split() * 2
     dates = [f"day {_listed(days.of_month, [str(n) for n in range(32)])}"] if days.of_month else []
     dates += ["the last day"] if days.last_of_month else []
+    dates += [
+        "the last weekday" if day == LAST else f"the weekday nearest to day {day}"
+        for day in days.nearest_weekdays
+    ]
     from_monday = sorted(weekday or 7 for weekday in days.weekdays)
     weekdays = [_listed(from_monday, names)] if days.weekdays else []
-    weekdays += [f"the {_ORDINALS[nth - 1]} {names[day]}" for day, nth in days.nth_weekdays]
+    weekdays += [f"the {_ORDINALS[nth]} {names[day]}" for day, nth in days.nth_weekdays]
     by_date = f"on {_joined(dates)} of the month"
     by_weekday = f"on {_joined(weekdays)}{' of the month' if days.nth_weekdays else ''}"
     if any_date or any_weekday:

@@ -5,9 +5,7 @@ from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
 from tickbook.core.spans import Cuts
-from tickbook.core.timing.cron import parse_cron
-from tickbook.core.timing.ticks import Timing, shortest_gap_seconds, ticks_after
-from tickbook.core.timing.zones import offset_at, steady_until, wall_time, zone
+from tickbook.core.timing.ticks import Timing, count_cron_ticks, shortest_gap_seconds, ticks_after
 from tickbook.core.values import SECOND, Window
 
 
@@ -47,14 +45,8 @@ class Grid:
         return self.cut_first(Window(start=start, end=span.end), 2 * about)
 
     def count(self, span: Window) -> int:
-        """How many windows the span is cut into. It takes a step for each day, not each tick."""
+        """How many windows the span is cut into."""
         if self.timing.interval_seconds:
             step = self.timing.interval_seconds * SECOND
             return (self.next_tick(span.end) - self.last_tick(span.start)) // step
-        cron, place = parse_cron(self.timing.cron or ""), zone(self.timing.timezone)
-        start, windows = span.start + SECOND, 1
-        while start < span.end:
-            offset, end = offset_at(place, start), min(steady_until(place, start), span.end)
-            windows += cron.count(wall_time(start, offset), wall_time(end, offset))
-            start = end
-        return windows
+        return 1 + count_cron_ticks(self.timing, span.start + SECOND, span.end)

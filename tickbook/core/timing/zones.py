@@ -3,6 +3,7 @@
 They come from the tzdata package and never from the system, so that all machines agree.
 """
 
+import re
 from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
@@ -89,9 +90,13 @@ def _load(name: str) -> ZoneInfo:
 
 
 def _suggestion(typed: str) -> str:
-    typed = typed[:64].replace(" ", "_")
-    close = [name for name in _names() if name.endswith(f"/{typed}")]
-    close = close or get_close_matches(typed, _names(), n=1, cutoff=0.8)
-    if close:
-        return f"did you mean {_names()[close[0]]}?"
-    return "use an IANA name such as Europe/Berlin"
+    """Only an offset or a place's name is a safe clue: a similar abbreviation is another time."""
+    general = "use an IANA name such as Europe/Berlin"
+    if offset := re.fullmatch(r"(?:gmt|utc)? ?([+-])0?([0-9]{1,2})(?::?00)?", typed):
+        name = f"Etc/GMT{'-' if offset[1] == '+' else '+'}{offset[2]}"
+        if name.lower() in _names():
+            return f"{general}, or {name}, which is UTC{offset[1]}{offset[2]} all year"
+    places = {name.rpartition("/")[2]: name for name in _names() if re.search(r"/\D+$", name)}
+    place = typed[:64].replace(" ", "_").rpartition("/")[2]
+    close = get_close_matches(place, places, n=1, cutoff=0.82 if len(place) > 4 else 1)
+    return f"did you mean {_names()[places[close[0]]]}?" if close else general
