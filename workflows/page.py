@@ -1,6 +1,5 @@
 """What a schedule's page in the Temporal UI shows: its name, timing, state and latest entries."""
 
-import re
 from collections.abc import Sequence
 
 from temporalio import workflow
@@ -12,10 +11,11 @@ from tickbook.core.journal import Journal
 from tickbook.core.state import State
 from tickbook.core.values import iso
 from tickbook.temporal import messages
+from tickbook.temporal.markdown import as_text, heading
 
 _NAME = SearchAttributeKey.for_keyword(messages.NAME_ATTRIBUTE)
 _STATE = SearchAttributeKey.for_keyword(messages.STATE_ATTRIBUTE)
-_MARKUP = re.compile(r"[!-/:-@\[-`{-~]")
+_LONGEST_OUTCOME = 60
 
 
 class Page:
@@ -45,30 +45,30 @@ class Page:
             for entry in self._latest
         ]
 
+    def last_outcome(self) -> str | None:
+        """For the label of the next timer, since the UI's timeline labels nothing else."""
+        ended = next((entry for entry in self._latest if entry.run_id is None), None)
+        return _in_words(ended) if ended else None
+
     def show(self, state: State) -> None:
         if state.seq == self._shown_seq:
             return
-        self._shown_seq, name, timing = state.seq, state.terms.name, state.terms.timing
-        when = (
-            f"`{timing.cron or f'every {timing.interval}'}` in {timing.timezone}"
-            if timing
-            else "once"
-        )
+        self._shown_seq, name, status = state.seq, state.terms.name, state.status
         lines = [
-            f"**{_plain(name)}** runs {when}, and is **{state.status}** in epoch {state.epoch}.",
+            heading(state.terms),
             "",
-            "| From | To | Kind | State | Reason | Attempts |",
-            "| --- | --- | --- | --- | --- | --- |",
-            *(f"| {' | '.join(map(_plain, entry.values()))} |" for entry in self.entries()),
+            f"It is **{status}**, in epoch {state.epoch}. Its latest entries, in UTC:",
+            "",
+            *(f"- {as_text(_in_words(entry))}" for entry in self._latest),
         ]
         workflow.set_current_details("\n".join(lines))
         listed = workflow.info().typed_search_attributes
-        if self._searchable and (listed.get(_NAME), listed.get(_STATE)) != (name, state.status):
-            workflow.upsert_search_attributes(
-                [_NAME.value_set(name), _STATE.value_set(state.status)]
-            )
+        if self._searchable and (listed.get(_NAME), listed.get(_STATE)) != (name, status):
+            workflow.upsert_search_attributes([_NAME.value_set(name), _STATE.value_set(status)])
 
 
-def _plain(value: object) -> str:
-    """The UI renders Markdown, and names and reasons must stay text."""
-    return "" if value is None else _MARKUP.sub(r"\\\g<0>", str(value))
+def _in_words(entry: Entry) -> str:
+    start, end = entry.start, entry.end
+    until = f"{end:%H:%M:%S}" if start.date() == end.date() else f"{end:%Y-%m-%d %H:%M:%S}"
+    outcome = "OPEN" if entry.run_id else ": ".join(filter(None, [entry.state, entry.reason]))
+    return f"{start:%Y-%m-%d %H:%M:%S} to {until} {outcome[:_LONGEST_OUTCOME]}"

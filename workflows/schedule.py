@@ -128,7 +128,8 @@ class ScheduleWorkflow:
 
     async def _ring(self, moment: datetime, now: datetime) -> None:
         wait = max(moment - now, timedelta(milliseconds=1))
-        await workflow.sleep(wait, summary=f"until {iso(moment.replace(microsecond=0))}")
+        label = self._page.last_outcome() or f"until {iso(moment.replace(microsecond=0))}"
+        await workflow.sleep(wait, summary=label)
         self._news, self._rollover_cost = True, _RolloverCost.AT_A_TIMER
 
     def _should_roll_over(self) -> bool:

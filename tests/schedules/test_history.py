@@ -71,8 +71,9 @@ async def test_its_page_reads_as_a_journal_and_keeps_its_name_as_text(api, tempo
     answer = [{key: entry[key] for key in shown} for entry in await handle.query("journal")]
     assert answer == ended[::-1][:10]
     details = (await handle.query("__temporal_workflow_metadata")).current_details
-    assert r"\[a\]\(b\) \| \*c\*** runs `every 1s` in UTC, and is **PAUSED**" in details
-    assert "| tick | FAILED | exit code 3 | 1 |" in details
+    assert r"\[a\]\(b\) \| \*c\*** runs `every 1s` in UTC." in details
+    assert "It is **PAUSED**" in details
+    assert r" FAILED\: exit code 3" in details
 
 
 async def test_cancelling_a_run_shows_in_the_history(api, temporal):

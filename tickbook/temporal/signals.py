@@ -13,12 +13,13 @@ from temporalio.client import Client, WorkflowUpdateFailedError
 from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError as CutShort
 from temporalio.service import RPCError, RPCStatusCode
 
-from tickbook.core.commands import Command
+from tickbook.core.commands import Command, Create
 from tickbook.core.runs import Report
 from tickbook.core.values import Value
 from tickbook.faults import fault_point
 from tickbook.temporal import messages
 from tickbook.temporal.client import log_level_of
+from tickbook.temporal.markdown import heading
 
 WORKFLOW_TASK_TIMEOUT = timedelta(seconds=10)
 """How long a schedule waits for a worker that took its turn and then froze.
@@ -27,6 +28,7 @@ A shorter time leaves a busy worker too little room to renew a long task, as in 
 """
 
 _AT_ONCE = 16
+_SUMMARY_BYTES = 250  # Temporal allows 400, which must also hold the signature.
 _TIMEOUT_SECONDS = 3
 _UPDATE_SECONDS = 10
 _UNDELIVERED = (RPCError, RuntimeError, TimeoutError)  # A failed connect is the second.
@@ -92,7 +94,15 @@ class Signals:
                 task_timeout=WORKFLOW_TASK_TIMEOUT,
                 start_signal=name,
                 start_signal_args=[news],
+                static_summary=_summary(news),
             )
+
+
+def _summary(news: Value) -> str | None:
+    """It cannot be changed later, so the workflow's current details say the same afresh."""
+    order = news.order if isinstance(news, Command) else None
+    summary = f"As created: {heading(order.terms)}" if isinstance(order, Create) else ""
+    return summary if 0 < len(summary.encode()) <= _SUMMARY_BYTES else None
 
 
 async def _cancellably(update: Awaitable[object]) -> None:
