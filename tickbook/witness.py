@@ -26,7 +26,7 @@ from tickbook.store.database import Connection, Pool, persistently, transaction
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-PATIENCE = timedelta(seconds=15)
+WAIT_FOR_OTHERS = timedelta(seconds=15)
 """How long the other workers are waited for. It covers their dropping silent connections."""
 _FILE_BYTES = 512
 """The file is overwritten in place, which is atomic within a sector and works on a full disk."""
@@ -114,7 +114,7 @@ class Witness:
                     kept = await witnesses.last_kept_moment(connection, runner_id=memory.runner_id)
                     await _hold(connection, kept, memory.at)
                 await witnesses.note_checked(connection, memory.runner_id, memory.commits)
-                heard = await witnesses.all_heard(connection, PATIENCE)
+                heard = await witnesses.all_heard(connection, WAIT_FOR_OTHERS)
             if lost and self._memory.last_receipt == memory.last_receipt:
                 self._memory.last_receipt = None
                 self._save()

@@ -18,7 +18,7 @@ _STATE = SearchAttributeKey.for_keyword(messages.STATE_ATTRIBUTE)
 _LONGEST_OUTCOME = 60
 
 
-class Page:
+class StatusPage:
     def __init__(self, latest: Sequence[Entry] = (), *, searchable: bool = False) -> None:
         self._latest = latest
         self._searchable = searchable

@@ -22,7 +22,7 @@ from tickbook.core.values import iso
 from tickbook.temporal import messages
 from tickbook.temporal.messages import KnownReceipt, Loaded, Signed, Signing
 from workflows.calls import call_locally
-from workflows.page import Page
+from workflows.page import StatusPage
 from workflows.submissions import Submissions
 
 _LARGEST_HISTORY_BYTES = 2 * 2**20
@@ -49,7 +49,7 @@ class ScheduleWorkflow:
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._submissions = Submissions(on_failed_start=self._take_note)
         self._rollover_events = 0
-        self._page = Page()
+        self._page = StatusPage()
         for name in messages.SIGNALS:
             workflow.set_signal_handler(name, self._on_signal)
         workflow.set_update_handler(messages.RUN_FINISHED, self._on_update)
@@ -62,7 +62,7 @@ class ScheduleWorkflow:
         # Spread by schedule, so that those on one tick do not all roll over on one tick.
         spread = 0.75 + zlib.crc32(schedule_id.encode()) % 100 / 200
         self._rollover_events = int(loaded.rollover_events * spread)
-        self._page = Page(loaded.latest, searchable=loaded.searchable)
+        self._page = StatusPage(loaded.latest, searchable=loaded.searchable)
         while loaded.exists:
             await self._turn()
             if self._state:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.core.test_mending import OTHER_JOB, after_an_outage, failing, incremental
+from tests.core.test_recovery import OTHER_JOB, after_an_outage, failing, incremental
 from tests.support.world import World, at, at_once, span, terms
 from tickbook.core import backfills
 from tickbook.core import commands as c

@@ -1,4 +1,4 @@
-"""In a crowd, runs are submitted sooner. They start at the same times, with the same windows."""
+"""With many schedules, runs are submitted sooner. Their start times and windows stay the same."""
 
 from datetime import timedelta
 
@@ -10,9 +10,9 @@ from tickbook.core.leads import lead_of, longest_lead
 from tickbook.core.terms import PositionChange
 
 
-def in_a_crowd(crowd, timing="0 * * * *", job=JOB, **creation):
+def among(count, timing="0 * * * *", job=JOB, **creation):
     world = World(at("00:00"), terms(timing, job=job), **creation)
-    world.schedule_count = crowd
+    world.schedule_count = count
     return world
 
 
@@ -22,7 +22,7 @@ def last_lead(world):
 
 
 @pytest.mark.parametrize(
-    ("crowd", "window_seconds", "longest_seconds"),
+    ("count", "window_seconds", "longest_seconds"),
     [
         (0, 3600, 30),
         (500, 3600, 30),
@@ -35,10 +35,10 @@ def last_lead(world):
         (3000, 1, 40),
     ],
 )
-def test_the_longest_lead_grows_with_the_crowd_within_bounds(
-    crowd, window_seconds, longest_seconds
+def test_the_longest_lead_grows_with_the_schedules_within_bounds(
+    count, window_seconds, longest_seconds
 ):
-    longest = longest_lead(crowd, timedelta(seconds=window_seconds))
+    longest = longest_lead(count, timedelta(seconds=window_seconds))
     assert longest == timedelta(seconds=longest_seconds)
 
 
@@ -47,8 +47,8 @@ def test_leads_are_spread_evenly():
     assert all(850 < minutes.count(minute) < 1150 for minute in range(10))
 
 
-def test_a_crowd_changes_when_a_run_is_opened_and_nothing_that_it_does():
-    alone, crowded = in_a_crowd(0), in_a_crowd(10_000)
+def test_the_count_changes_when_a_run_is_opened_and_nothing_that_it_does():
+    alone, crowded = among(0), among(10_000)
     for world in (alone, crowded):
         world.run_until("02:59:20").send(c.Pause())
         world.run_until("03:30").send(c.Resume())
@@ -60,8 +60,8 @@ def test_a_crowd_changes_when_a_run_is_opened_and_nothing_that_it_does():
     assert starts[0] == starts[1]
 
 
-def test_an_incremental_run_is_opened_no_sooner_in_a_crowd():
+def test_an_incremental_run_is_opened_no_sooner_among_many():
     job = JOB.model_copy(update={"incremental": True})
     position = PositionChange(watermark=at("00:00"), clear_ids=True)
-    world = in_a_crowd(10_000, job=job, position=position).run_until("02:30")
+    world = among(10_000, job=job, position=position).run_until("02:30")
     assert last_lead(world) <= timedelta(seconds=30)

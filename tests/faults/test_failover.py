@@ -74,7 +74,7 @@ async def test_a_worker_waits_for_the_one_that_knows_of_the_loss(servers, start_
 
 
 async def test_lost_heartbeats_and_a_lost_worker_hold_nothing(servers, start_worker, monkeypatch):
-    monkeypatch.setattr(witness, "PATIENCE", timedelta(seconds=0.3))
+    monkeypatch.setattr(witness, "WAIT_FOR_OTHERS", timedelta(seconds=0.3))
     staying, leaving = await start_worker("staying"), await start_worker("leaving")
     await commit(staying)
     await staying.pool.execute(

@@ -24,7 +24,7 @@ from tickbook.store.vault import Vault, read_secret
 
 
 @dataclass(frozen=True)
-class Restored:
+class RestoreResult:
     backed_up_at: datetime
     schedules: int
     set_aside: Path | None = None
@@ -32,7 +32,7 @@ class Restored:
 
 async def restore(
     home: Home, path: Path, ask_passphrase: Callable[[], str], *, replace: bool
-) -> Restored:
+) -> RestoreResult:
     if not path.is_file():
         raise NotFound(f"no file {path}")
     async with Processes(home).in_charge():  # On exit, this moves the draft in or drops it.
@@ -57,10 +57,10 @@ async def restore(
         schedules = await _prepare(draft, manifest.backed_up_at)
         end_keeper(home.runner)
         aside = swap.commit(home)
-    return Restored(manifest.backed_up_at, schedules, aside if aside.exists() else None)
+    return RestoreResult(manifest.backed_up_at, schedules, aside if aside.exists() else None)
 
 
-async def hold_recovered(home: Home, recovered_to: datetime) -> Restored:
+async def hold_recovered(home: Home, recovered_to: datetime) -> RestoreResult:
     """Hold the schedules of a database that was restored with other tools."""
     async with open_database(home) as database:
         await require_this_version(database.pool)
@@ -68,7 +68,9 @@ async def hold_recovered(home: Home, recovered_to: datetime) -> Restored:
             raise Invalid("is in the future", field="--recovered-to")
         if hosts := sorted({worker.host for worker in await runners.alive(database.pool)}):
             raise Conflict(f"a worker is running on {', '.join(hosts)}: stop every worker first")
-        return Restored(recovered_to, await restoring.hold_schedules(database.pool, recovered_to))
+        return RestoreResult(
+            recovered_to, await restoring.hold_schedules(database.pool, recovered_to)
+        )
 
 
 async def _prepare(draft: Home, backed_up_at: datetime) -> int:

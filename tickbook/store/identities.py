@@ -147,8 +147,8 @@ async def set_disabled(sql: Sql, identity_id: str, disabled: bool) -> None:
 
 
 async def set_secrets(sql: Sql, vault: Vault, identity_id: str, held: Secrets) -> None:
-    sealed = vault.encrypt(held.model_dump_json().encode(), identity_id)
-    await sql.execute("UPDATE identities SET secrets = $2 WHERE id = $1", identity_id, sealed)
+    encrypted = vault.encrypt(held.model_dump_json().encode(), identity_id)
+    await sql.execute("UPDATE identities SET secrets = $2 WHERE id = $1", identity_id, encrypted)
 
 
 def decrypt_secrets(vault: Vault, identity_id: str, encrypted: bytes | None) -> Secrets:

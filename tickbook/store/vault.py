@@ -33,8 +33,10 @@ class Vault:
         nonce = os.urandom(_NONCE_BYTES)
         return nonce + self._cipher.encrypt(nonce, plain, owner.encode())
 
-    def decrypt(self, sealed: bytes, owner: str) -> bytes:
-        return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], owner.encode())
+    def decrypt(self, encrypted: bytes, owner: str) -> bytes:
+        return self._cipher.decrypt(
+            encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:], owner.encode()
+        )
 
 
 def read_secret(home: Home, settings: Settings) -> str:

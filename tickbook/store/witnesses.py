@@ -77,17 +77,17 @@ async def last_kept_moment(
     return moment
 
 
-async def all_heard(connection: Connection, patience: timedelta) -> bool:
+async def all_heard(connection: Connection, timeout: timedelta) -> bool:
     """Whether each worker that was alive when the server changed has checked the new one.
 
-    Past `patience` the others are given up on. Nothing then shows a loss, but nothing rules out
+    Past `timeout` the others are given up on. Nothing then shows a loss, but nothing rules out
     that they launched the runs that were theirs to launch, so those are recorded as attempts.
     """
     unheard = await connection.fetch(_UNHEARD, runners.LOST_AFTER)
     if not unheard:
         return True
     ((found_at, now),) = await connection.fetch("SELECT found_at, now() FROM server_start")
-    if now < found_at + patience:
+    if now < found_at + timeout:
         return False
     report = never_started("INTERRUPTED", _MAY_HAVE_STARTED, now)
     for runner in unheard:
