@@ -4,11 +4,15 @@ import hashlib
 import io
 import json
 import tarfile
+from datetime import timedelta
+
+import asyncpg
 
 from tests.support.client import A_DAY, SELDOM, unique
 from tests.support.projects import deploy, git, lock, write_files
 from tests.support.waiting import wait_for
 from tickbook.sources.packing import pack
+from tickbook.store import catalog, projects
 
 PYPROJECT = """[project]
 name = "acme"
@@ -180,6 +184,32 @@ def test_ticks_during_deploys_each_see_one_whole_version_whatever_others_did(api
 
     for run in api.runs(name):
         assert api.logs(run["id"]).split() == ["100", versions[run["project_sha256"]]]
+
+
+async def test_a_bundle_is_kept_for_as_long_as_the_output_of_its_runs(api, stack, tmp_path):
+    name, digests = unique(), []
+    for version in ("old", "new"):
+        deploy(api, name, write_files(tmp_path, {name: version}), [schedule(name, "true")])
+        digests.append(ran(api, name)[1]["project_sha256"])
+
+    async def kept():
+        await projects.expire(pool, timedelta(days=30))
+        await pool.execute(
+            "UPDATE blobs SET stored_at = '2020-01-01' WHERE sha256 = ANY($1)", parts
+        )
+        await catalog.drop_unused_blobs(pool)
+        bundles = (api.http.get(f"/v1/projects/{name}/bundles/{each}") for each in digests)
+        return [hashlib.sha256(b.content).hexdigest() for b in bundles if b.is_success]
+
+    async with asyncpg.create_pool(stack.database_url, min_size=1) as pool:
+        ours = "SELECT array_agg(part) FROM bundles, unnest(parts) AS part WHERE project = $1"
+        parts, run = await pool.fetchval(ours, name), api.runs(name)[0]["id"]
+        replaced = "UPDATE bundles SET replaced_at = '2020-01-02' WHERE sha256 = $1"
+        await pool.execute(replaced, digests[0])
+        await pool.execute("UPDATE runs SET due_at = '2020-01-01' WHERE id = $1", run)
+        assert await kept() == digests
+        await pool.execute("UPDATE runs SET ended_at = '2020-01-03' WHERE id = $1", run)
+        assert await kept() == digests[1:]
 
 
 def test_an_identitys_variables_reach_a_command_and_its_secrets_are_masked(cli, api):

@@ -122,6 +122,13 @@ async def test_a_folder_outside_the_deployed_files_is_refused_as_a_dependency(ru
         project_in(root)
 
 
+async def test_a_setting_that_uv_would_ignore_is_refused(run, tmp_path):
+    files = {"pyproject.toml": pyproject(more="[tool.uv]\nexclude-never = 1", backend=None)}
+
+    with pytest.raises(StartFailure, match="exclude-never"):
+        await run(write_files(tmp_path / "source", files), "python")
+
+
 @pytest.mark.slow
 async def test_a_project_gets_the_python_that_it_requires(run, tmp_path):
     wanted = f"3.{sys.version_info.minor + 1}"

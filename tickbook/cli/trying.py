@@ -95,10 +95,20 @@ def _schedule_in(file: ScheduleFile, name: str) -> Json:
         raise Invalid("is not in the file, so it cannot be tried here", field="workflow")
     layers = [*saved[:1], body]
     for layer in layers:
-        for field, kind in {"input": dict, "args": list, "dependencies": list}.items():
-            if not isinstance(layer.get(field, kind()), kind):
-                raise Invalid(f"must be a {'list' if kind is list else 'mapping'}", field=field)
+        _check_shape(layer)
     return layers[0] | body | {"input": layers[0].get("input", {}) | body.get("input", {})}
+
+
+def _check_shape(fields: Json) -> None:
+    """Only what a trial reads is checked here. `apply --dry-run` checks the rest."""
+    for name, value in fields.items():
+        if name in ("input", "definition", "deliver") and not isinstance(value, dict):
+            raise Invalid("must be a set of fields", field=name)
+        if name in ("definition", "deliver"):
+            _check_shape(value)
+        is_words = isinstance(value, list) and all(isinstance(word, str) for word in value)
+        if name in ("run", "args", "dependencies") and not is_words:
+            raise Invalid("must be a list of words, like [python, job.py]", field=name)
 
 
 @dataclass(frozen=True)
@@ -131,9 +141,7 @@ class _Trial:
         return None
 
     def _source(self, step: Json, args: list[str]) -> Source:
-        if (words := step.get("run")) is not None:
-            if not (isinstance(words, list) and words and all(type(w) is str for w in words)):
-                raise Invalid("must be a list of words like [python, job.py]", field="run")
+        if words := step.get("run"):
             argv = CommandLine.of(words, args, None, self.zone.key).argv(self.window)
             return CommandSource(words[0], None, argv, self._project())
         if not isinstance(local := step.get("uri"), LocalScript):

@@ -61,7 +61,7 @@ class Requirements:
         else:
             arguments = []
         texts = map(text, ("pyproject.toml", "uv.lock", *lists))
-        named = lists | {posixpath.normpath(n) for t in texts for n in _source_archives(t)}
+        named = lists | {posixpath.normpath(n) for t in texts for n in _files_named_in(t)}
         deciding = [
             (path, member.version)
             for path in sorted(members)
@@ -84,8 +84,10 @@ def _shapes_an_environment(path: str, members: Members) -> bool:
     return bool(_SHAPES_AN_ENVIRONMENT.fullmatch(path))
 
 
-def _source_archives(text: str) -> list[str]:
-    return [word for word in re.split(r"[\s\"'=@]+", text) if word.endswith((".tar.gz", ".zip"))]
+def _files_named_in(text: str) -> list[str]:
+    """Source archives, and the lists from which a build backend may read dependencies."""
+    words = re.split(r"[\s\"'=@]+", text)
+    return [word for word in words if word.endswith((".tar.gz", ".zip", ".txt", ".in"))]
 
 
 def _included(text: Callable[[str], str]) -> set[str]:

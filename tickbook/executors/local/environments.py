@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import os
+import re
 import sys
 import venv
 from collections.abc import Awaitable, Callable
@@ -20,6 +21,7 @@ from tickbook.executors.local import own_packages
 from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.executors.local.uv_tools import python_for, run_tool, uv_variables
 from tickbook.files import make_folder, remove_tree, remove_unused
+from tickbook.runner.failure import StartFailure
 from tickbook.runner.spec import OnWait
 from tickbook.sources.header import Header
 from tickbook.sources.projects import Project
@@ -28,6 +30,8 @@ from tickbook.sources.source import Program
 _KEPT_SECONDS = 60 * 86400
 _UV_READS = (".config/uv", ".netrc", ".gitconfig")
 """Where an operator keeps the addresses and credentials of private indexes."""
+_IGNORED_SETTING = re.compile(r"Ignoring unknown setting.*|during settings discovery(.*\n){,6}")
+"""uv only warns of an unknown key in a project's settings. Older versions use the second form."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,9 @@ class Environments:
         await asyncio.to_thread(project.extract, copy)
         try:
             uv = partial(self._uv, environment, python, needs.uv_settings, copy)
-            await uv("venv", str(environment.prefix), "--no-project", "--python", str(python))
+            create = ("venv", str(environment.prefix), "--no-project", "--python", str(python))
+            if ignored := _IGNORED_SETTING.search(await uv(*create, quiet=False)):
+                raise StartFailure("dependencies", f"uv would not honour a setting: {ignored[0]}")
             own_python = ("--python", str(environment.prefix / "bin" / "python"))
             if needs.uv_arguments:
                 await uv(*needs.uv_arguments, *own_python)
@@ -160,16 +166,17 @@ class Environments:
         settings: dict[str, Any],
         cwd: Path,
         *arguments: str,
-    ) -> None:
+        quiet: bool = True,
+    ) -> str:
         """Runs in the sandbox, because installing a source package runs its code."""
         folder, cache = environment.folder, environment.folder.with_name("uv-cache")
         make_folder(cache)
         os.utime(cache)
         operators = [path for name in _UV_READS if (path := Path.home() / name).exists()]
         sandbox, readable = self._sandbox, [python.parents[1], *operators]
-        await run_tool(
+        return await run_tool(
             *(sandbox.command(writable=[folder, cache], readable=readable) if sandbox else []),
-            *(find_uv_bin(), *arguments, "--quiet", "--no-python-downloads"),
+            *(find_uv_bin(), *arguments, *["--quiet"] * quiet, "--no-python-downloads"),
             *("--cache-dir", str(cache), "--link-mode=copy"),
             env=uv_variables(settings)
             | {"VIRTUAL_ENV": str(environment.prefix), "TMPDIR": str(folder)}

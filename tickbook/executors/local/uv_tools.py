@@ -53,7 +53,8 @@ def nearest_python(wanted: SpecifierSet) -> str:
 
 async def run_tool(
     *argv: str, env: dict[str, str] | None = None, cwd: Path | None = None, about: str = ""
-) -> None:
+) -> str:
+    """Returns what it wrote to standard error."""
     process = await asyncio.create_subprocess_exec(
         *argv, env=env, cwd=cwd, stdin=asyncio.subprocess.DEVNULL, stderr=asyncio.subprocess.PIPE
     )
@@ -62,5 +63,7 @@ async def run_tool(
     finally:
         if process.returncode is None:
             process.kill()
+    said = complaint.decode(errors="replace")
     if process.returncode:
-        raise StartFailure("dependencies", about + complaint.decode(errors="replace"))
+        raise StartFailure("dependencies", about + said)
+    return said

@@ -116,7 +116,7 @@ class Views:
 
     def give_back(self, view: View) -> None:
         """Call this only when no process of its run is left."""
-        with suppress(OSError):  # The run may have removed it.
+        with suppress(OSError, RuntimeError):  # It may be gone, or the worker may be leaving.
             view.move(self._folder / uuid4().hex)
             cleaned = self._cleaner.submit(view.remove_changes, read_content=True)
             self._spares.setdefault(view.owner, []).append(_Spare(view, cleaned, time.monotonic()))
