@@ -28,6 +28,7 @@ _TOTALS = {
     "running": ("running_runs", "Runs that are launched."),
     "queued": ("queued_commands", "Commands that are accepted, and not yet in a journal."),
     "overdue": ("overdue_schedules", "Schedules whose ticks are not being served."),
+    "late": ("late_schedules", "Schedules that are behind a deadline."),
     "workers": ("workers", "Workers that are alive."),
 }
 _BY_SCHEDULE = {
@@ -36,6 +37,8 @@ _BY_SCHEDULE = {
     "waiting": ("waiting_runs", "Runs that are due or asked for, and not yet launched."),
     "lag": ("start_lag_seconds", "From the latest started tick falling due to its launch."),
     "overdue": ("overdue", "1 if its ticks are not being served."),
+    "late": ("late", "1 from a missed deadline until that tick or a later one is covered."),
+    "last_success": ("last_success_timestamp_seconds", "When a run last covered an entry."),
     "active": ("active", "0 if the schedule is paused, held or disabled."),
 }
 

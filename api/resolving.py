@@ -26,8 +26,15 @@ from tickbook.core.quoting import brief
 from tickbook.core.recipe import SCRIPT_ENDINGS, CommandLine, Recipe, Script
 from tickbook.core.schemas import check_against
 from tickbook.core.terms import Job, Policy, PositionChange, Terms
-from tickbook.core.timing.cron import parse_cron
-from tickbook.core.timing.ticks import Timing, first_tick, parse_timing, shortest_gap_seconds
+from tickbook.core.timing.calendars import parse_calendar
+from tickbook.core.timing.ticks import (
+    Timing,
+    cron_of,
+    first_tick,
+    parse_timing,
+    shortest_gap_seconds,
+    ticks_once,
+)
 from tickbook.core.timing.windows import Grid
 from tickbook.core.values import Window, floor_second, iso
 from tickbook.settings import DEFAULT_RUNTIME, HOME_REGION
@@ -48,11 +55,14 @@ class ResolvedWork:
 
 
 def timing_of(spec: TimingSpec, min_interval_seconds: int) -> Timing:
+    calendar = spec.calendar
     return parse_timing(
         cron=spec.cron,
         interval=spec.interval,
         start_at=spec.start_at,
         timezone=spec.timezone,
+        calendar=parse_calendar(calendar.holidays, calendar.except_) if calendar else None,
+        clock_change=spec.clock_change,
         min_interval_seconds=min_interval_seconds,
     )
 
@@ -73,6 +83,9 @@ class Resolver:
         timing = self._timing(spec, before)
         work = await self.work(spec, before.terms.job if before else None, timing.timezone)
         policy = Policy(**spec.model_dump(include=set(Policy.model_fields), exclude_none=True))
+        if policy.deadline and policy.deadline <= policy.delay:
+            rule = "counts from the tick, so it must be longer than delay_seconds"
+            raise Invalid(rule, field="deadline_seconds")
         if policy.cover_from:
             policy = policy.model_copy(update={"cover_from": floor_second(policy.cover_from)})
             await self._check_cover_from(policy, timing, work.job, before)
@@ -274,7 +287,11 @@ def _normal_form(timing: Timing) -> object:
     """A timing's normal form, in which `0 9 * * MON-FRI` equals `0 9 * * 1-5`."""
     if timing.cron is None or timing.interval_seconds:
         return timing
-    return replace(parse_cron(timing.cron), text=""), timing.timezone
+    return (
+        replace(cron_of(timing), text="", fixed_time=ticks_once(timing)),
+        timing.timezone,
+        timing.clock_change,
+    )
 
 
 def _overridden(defaults: WorkflowSpec, work: Work) -> Inputs:

@@ -19,7 +19,7 @@ from tickbook.core.values import iso
 _TEXTS = ("name", "runtime", "run_as", "region", "project", "pool")
 _NUMBERS = (
     *("timeout_seconds", "delay_seconds", "retries"),
-    *("retry_backoff_seconds", "pause_after_failures"),
+    *("retry_backoff_seconds", "pause_after_failures", "deadline_seconds"),
 )
 _CHOICES = ("windows", "catch_up")
 _SWITCHES = ("skip_if_running", "auto_recover")

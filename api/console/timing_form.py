@@ -1,10 +1,11 @@
 """The timing builder: from its fields to a cron expression or an interval, and back."""
 
 import re
+from typing import Any
 
 from api.console.visit import Fields, Form
 from api.console.wording import Clock
-from api.models.specs import TimingSpec
+from api.models.specs import CalendarSpec, TimingSpec
 from tickbook.core.errors import Invalid
 from tickbook.core.quoting import brief
 from tickbook.core.timestamps import read_timestamp
@@ -31,16 +32,28 @@ _AT_TIMES = re.compile(
 )
 
 
-def read_timing(form: Form) -> dict[str, str | None]:
+def read_timing(form: Form) -> dict[str, Any]:
     timing = dict.fromkeys(TimingSpec.model_fields) | {"timezone": form.optional("timezone")}
     if form["repeat"] != "interval":
-        return timing | {"cron": _cron(form)}
+        holidays, dates = form.optional("calendar.holidays"), form["calendar.except"]
+        calendar = {"holidays": holidays, "except": re.findall(r"[^,;\s]+", dates)}
+        return timing | {
+            "cron": _cron(form),
+            "calendar": calendar if any(calendar.values()) else None,
+            "clock_change": "once" if form["clock_change"] == "once" else None,
+        }
     start_at = iso(form.moment("start_at")) if form["start_at"] else None
     return timing | {"interval": form["interval"], "start_at": start_at}
 
 
 def timing_fields(spec: TimingSpec, clock: Clock) -> Fields:
     fields = _DEFAULTS | {"timezone": spec.timezone or "UTC", "viewer_zone": clock.zone.key}
+    calendar = spec.calendar or CalendarSpec.model_validate({})
+    fields |= {
+        "calendar.holidays": calendar.holidays or "",
+        "calendar.except": ", ".join(calendar.except_),
+        "clock_change": spec.clock_change or "calendar",
+    }
     if spec.interval:
         start = clock.typed(read_timestamp(spec.start_at)) if spec.start_at else ""
         interval = " ".join(spec.interval.split())

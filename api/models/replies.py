@@ -11,6 +11,8 @@ from tickbook.core.entries import EntryKind, EntryState, EntryStatus
 from tickbook.core.runs import Cause, IncrementalBlock, Input, RunState, Trigger
 from tickbook.core.state import Status
 from tickbook.core.terms import CatchUp, Windows
+from tickbook.core.timing.calendars import Calendar
+from tickbook.core.timing.ticks import ClockChange
 
 
 class Reply(BaseModel):
@@ -29,6 +31,8 @@ class Schedule(Reply):
     interval: str | None
     start_at: datetime | None
     timezone: str
+    calendar: Calendar | None
+    clock_change: ClockChange
     description: str = Field(description="The timing in words.")
     next_tick: datetime | None
 
@@ -56,6 +60,7 @@ class Schedule(Reply):
     auto_recover: bool
     pause_after_failures: int | None
     pool: str | None
+    deadline_seconds: int | None
     notify: list[str]
     paused: bool
 
@@ -64,6 +69,7 @@ class Schedule(Reply):
     journal_start: datetime | None
     journal_end: datetime | None
     holes: int = Field(description="How many entries need recovery.")
+    late: bool = Field(description="A tick is late, and neither it nor a later one is covered.")
     failed_starts: int
     spent_micros: int
     created_at: datetime
@@ -132,6 +138,7 @@ class Entry(Reply):
     origin: str | None = Field(description="The reason why it was first a hole.")
     attempts: list[str]
     status: EntryStatus
+    late: bool = Field(description="It was not covered at its deadline.")
     needs_recovery: bool
     because_of: UpstreamWindow | None = Field(
         None, description="If it is waiting or stale, the input that is missing or has changed."

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from api.models.fields import (
     Address,
@@ -24,6 +24,7 @@ from api.models.fields import (
 from api.models.upstream import After
 from tickbook.core.limits import BATCH_WINDOWS
 from tickbook.core.terms import CatchUp, Windows
+from tickbook.core.timing.ticks import ClockChange
 from tickbook.settings import REGION_PATTERN
 
 PositionChoice = Literal["keep", "reset"]
@@ -87,11 +88,20 @@ class Work(Inputs):
     region: Annotated[str, Field(pattern=REGION_PATTERN)] | None = None
 
 
+class CalendarSpec(Body):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    holidays: Short | None = Field(None, description="Like US, DE-BY or NYSE.")
+    except_: Annotated[list[Short], Field(max_length=1000, serialization_alias="except")] = []
+
+
 class TimingSpec(Body):
     cron: Short | None = None
     interval: Short | None = None
     start_at: Short | None = None
     timezone: Short | None = None
+    calendar: CalendarSpec | None = None
+    clock_change: ClockChange | None = None
 
 
 class ScheduleSpec(TimingSpec, Work):
@@ -107,6 +117,7 @@ class ScheduleSpec(TimingSpec, Work):
     auto_recover: bool | None = None
     pause_after_failures: Annotated[int, Field(ge=1, le=10**6)] | None = None
     pool: PoolName | None = None
+    deadline_seconds: Seconds | None = None
     notify: Annotated[list[Address], Field(max_length=50)] | None = None
 
 

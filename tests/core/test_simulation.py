@@ -42,7 +42,7 @@ def simulate(seed, steps):
     assert all(a.window.start < a.window.end == b.window.start for a, b in pairwise(journal))
     assert world.state.terms.whole or abs(journal[-1].window.end - archived_at) <= SECOND
     assert ("gap" in {entry.kind for entry in journal}) == (simulation.windows != "whole")
-    drawn = {e.Skipped, e.Missed, e.AttemptWithdrawn, e.CommandRefused, e.PauseReclaimed}
+    drawn = {e.Skipped, e.Missed, e.AttemptWithdrawn, e.CommandRefused, e.PauseReclaimed, e.Late}
     drawn |= set() if simulation.incremental else {e.HistoryAdded, e.Invalidated}
     assert drawn <= set(map(type, world.events))
 

@@ -6,7 +6,9 @@ from datetime import timedelta
 from tests.support.model import Model
 from tests.support.world import JOB, World, at, terms
 from tickbook.core import commands as c
+from tickbook.core import events as e
 from tickbook.core.runs import PositionReport, Tally
+from tickbook.core.spans import union
 from tickbook.core.terms import PositionChange
 from tickbook.core.values import SECOND, Window
 
@@ -19,6 +21,8 @@ class Simulation:
     def __init__(self, seed, timings=TIMINGS, zones=ZONES):
         self.timings, self.zones = timings, zones
         self.random = random.Random(seed)
+        self.deadlines = random.Random(seed)
+        self.judged_seq, self.deadline_since, self.once_covered = 0, None, []
         self.incremental = seed % 3 == 0
         self.broken = False
         self.windows = ["cut", "whole", None][seed // 3 % 3]
@@ -57,6 +61,7 @@ class Simulation:
             retries=pick([0, 0, 2]),
             auto_recover=pick([False, False, True]),
             pause_after_failures=pick([None, None, 3]),
+            deadline_seconds=self.deadlines.choice([None, 1, 3000, 40_000, 40_000]),
             windows=self.windows or pick(["cut", "whole"]),
             cover_from=None if self.incremental else pick([None, self.any_history()]),
         )
@@ -130,6 +135,29 @@ class Simulation:
         world.settle()  # As a signal that comes twice would have it.
         assert len(world.events) == stored
         assert [(each.start, each.end) for each in world.covered()] == world.model.processed()
+        self.check_deadlines()
+
+    def check_deadlines(self):
+        """No late mark comes early, and no tick that was never covered lacks one that is due."""
+        world = self.world
+        for event in world.events[self.judged_seq :]:
+            if isinstance(event, e.Settled):
+                self.deadline = event.terms.policy.deadline
+                since = self.deadline_since or event.effective_at
+                self.deadline_since = since if self.deadline else None
+            elif isinstance(event, e.AttemptEnded) and event.covers:
+                covered = filter(None, [event.run.window, event.mends])
+                self.once_covered = union([*self.once_covered, *covered])
+            elif isinstance(event, e.Late):
+                assert event.windows[-1].end + self.deadline <= event.at
+        self.judged_seq = len(world.events)
+        if self.deadline and self.deadline_since < world.now - self.deadline - 3 * SECOND:
+            due = Window(start=self.deadline_since, end=world.now - self.deadline - 3 * SECOND)
+            for entry in world.entries.entries(due, {"kind": "tick", "late": False}):
+                assert entry.origin == "paused" or self.was_covered(entry.window), entry
+
+    def was_covered(self, window):
+        return any(each.overlaps(window) for each in reversed(self.once_covered))
 
     def check_pause_holds(self):
         launched = len(self.world.launches)

@@ -13,6 +13,7 @@ from urllib import request
 from urllib.parse import quote, urlencode, urlsplit
 
 from tickbook.cli.exits import StillQueued
+from tickbook.cli.options import day_start
 from tickbook.cli.output import Json, note
 from tickbook.core.errors import Conflict, Invalid, NotFound, TickbookError, Unauthenticated
 from tickbook.core.limits import MIB
@@ -120,6 +121,10 @@ class Client:
                 if found["name"] == id_or_name:
                     return f"/schedules/{found['id']}"
         raise NotFound(f"no schedule {brief(id_or_name)}")
+
+    def bounds(self, path: str, *typed: str | None) -> list[str | None]:
+        """Times for the schedule at this path, with a bare date read in the schedule's zone."""
+        return [day_start(each, lambda: self.get(path)["timezone"]) for each in typed]
 
     def wait_for_schedules(self, ids: set[str]) -> bool:
         """Wait until these schedules have no queued command. False if no worker answers."""

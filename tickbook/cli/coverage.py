@@ -50,6 +50,7 @@ def coverage(
     deadline = time.monotonic() + _timeout_seconds(timeout) if wait else 0
     client = Client.connect()
     path = client.schedule_path(schedule)
+    start, end = client.bounds(path, start, end)
     query = {"from": start, "to": end, "ignore_paused": ignore_paused}
     found, pause = client.get(f"{path}/coverage", **query), POLL_SECONDS
     while not found["complete"] and (left := deadline - time.monotonic()) > 0:

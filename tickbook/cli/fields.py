@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from tickbook.cli.client import Client, given
 from tickbook.cli.exits import Misused
-from tickbook.cli.options import json_object, own_zone
+from tickbook.cli.options import day_start, json_object, own_zone
 from tickbook.cli.output import Json, note
 from tickbook.cli.uploads import script_named
 from tickbook.cli.upstreams import read_upstream
@@ -18,6 +18,7 @@ Unset = Annotated[
     list[str] | None, Parameter(help="A field to give its default again. May be repeated.")
 ]
 
+_OF_CALENDAR = {"holidays", "except"}
 _OF_DEFINITION = (
     "script",
     "main_class",
@@ -41,6 +42,14 @@ class Timing:
     """An interval's first tick. With no offset it is read in the time zone."""
     timezone: str | None = None
     """An IANA name. The default is UTC."""
+    holidays: str | None = None
+    """Leave out the holidays of a country, region or exchange, such as US, DE-BY or NYSE."""
+    except_: Annotated[list[str] | None, Parameter(name="--except")] = None
+    """A date to leave out. May be repeated."""
+    calendar: str | None = None
+    """Both of those as a JSON object, or @FILE."""
+    clock_change: Literal["calendar", "once"] | None = None
+    """With `once`, a clock change neither drops nor doubles a fixed time of day, as in cron."""
 
 
 @Parameter(name="*", group="What runs")
@@ -117,8 +126,10 @@ class Policies:
     """Pause after this many failed runs in a row."""
     pool: str | None = None
     """A pool, which limits how many runs of its schedules are alive at once."""
+    deadline_seconds: int | None = None
+    """A window that is not covered this long after its tick is late."""
     notify: list[str] | None = None
-    """A mail address. May be repeated."""
+    """A mail address, or channel:NAME. May be repeated."""
 
 
 def body_of(
@@ -129,12 +140,23 @@ def body_of(
     """Build the request's body. An edit sends a whole definition, so it starts from the current."""
     body = given({f.name: getattr(g, f.name) for g in groups if g for f in fields(g)})
     cleared = {name.replace("-", "_") for name in unset or ()}
+    if "except_" in body:
+        body["except"] = body.pop("except_")
     if both := cleared & body.keys():
         raise Misused(f"{min(both)} is both given and unset")
     if "after" in body:
         body["after"] = list(map(read_upstream, body["after"]))
     if "input" in body:
         body["input"] = json_object(body["input"], "--input")
+    if "calendar" in body:
+        body["calendar"] = json_object(body["calendar"], "--calendar")
+    if named := _OF_CALENDAR & (body.keys() | cleared):
+        calendar = body.get("calendar") or (current or {}).get("calendar") or {}
+        body["calendar"] = given(calendar | {name: body.pop(name, None) for name in named}) or None
+        cleared -= named
+    if "cover_from" in body:
+        timezone = body.get("timezone") or (current or {}).get("timezone") or "UTC"
+        body["cover_from"] = day_start(body["cover_from"], lambda: timezone)
     changes = {name: body.pop(name) for name in _OF_DEFINITION if name in body}
     changes |= dict.fromkeys(cleared.intersection(_OF_DEFINITION))
     if changes:

@@ -16,6 +16,7 @@ _COLUMNS: Columns = {
     "state": "state",
     "attempts": lambda entry: len(entry["attempts"]),
     "hole": "needs_recovery",
+    "late": "late",
     "reason": "reason",
     "origin": "origin",
 }

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Callable
+from datetime import date, datetime, time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,7 +23,8 @@ AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.", show_defau
 Limit = Annotated[int, Parameter(help="The most to list.", validator=Number(gte=1))]
 File = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Start = Annotated[
-    str | None, Parameter(name="--from", help="The range's start, like 2026-01-31T09:00:00Z.")
+    str | None,
+    Parameter(name="--from", help="The start, like 2026-01-31 or 2026-01-31T09:00Z."),
 ]
 End = Annotated[str | None, Parameter(name="--to", help="The range's end, which is exclusive.")]
 Wait = Annotated[bool, Parameter(help="Follow the run's log, and exit 0 only if it succeeds.")]
@@ -58,6 +61,17 @@ def parse_object(source: str | bytes, option: str) -> Json:
     if not isinstance(value, dict):
         raise Invalid('must be a JSON object, like {"days": 1}', field=option)
     return value
+
+
+def day_start(typed: str | None, timezone: Callable[[], str]) -> str | None:
+    """Read a bare date as that day's start in the zone. The API judges any other text."""
+    from tickbook.core.timing.zones import zone
+
+    try:
+        day = date.fromisoformat((typed or "").strip())
+    except ValueError:
+        return typed
+    return datetime.combine(day, time(), zone(timezone())).isoformat()
 
 
 def own_zone() -> str:

@@ -40,8 +40,10 @@ def run_now(
     end
         Its end, which is exclusive.
     """
-    client, bounds = Client.connect(), {"window_start": start, "window_end": end}
-    run = client.post(f"{client.schedule_path(schedule)}/run-now", bounds)
+    client = Client.connect()
+    path = client.schedule_path(schedule)
+    window_start, window_end = client.bounds(path, start, end)
+    run = client.post(f"{path}/run-now", {"window_start": window_start, "window_end": window_end})
     return report_start(client, run, wait, as_json)
 
 
@@ -101,6 +103,8 @@ def backfill(
     if sum([bool(asked) or dry_run, status, cancel]) > 1:
         raise Misused("--status and --cancel each stand alone")
     client = Client.connect()
+    start, end = client.bounds(client.schedule_path(schedule), start, end)
+    asked |= given({"from": start, "to": end})
     path = f"{client.schedule_path(schedule)}/backfill"
     if dry_run:
         plan = client.post(path, asked | {"dry_run": True})

@@ -194,12 +194,14 @@ def preview(
     found = client.post("/schedules/preview", body | given({"after": after, "count": count}))
     report(found, as_json, found["description"], *(f"  {tick}" for tick in found["ticks"]))
     if not as_json:
+        note(*(f"No tick on {day['date']}: {day['reason']}" for day in found["left_out"]))
         note(*found["warnings"])
 
 
 def timing_of(schedule: Json) -> Json:
     """A schedule's timing, with its next tick as the start so that an interval keeps its phase."""
-    timing = {name: schedule[name] for name in ("cron", "interval", "start_at", "timezone")}
+    names = ("cron", "interval", "start_at", "timezone", "calendar", "clock_change")
+    timing = {name: schedule[name] for name in names}
     if every := (schedule["cron"] or "").lower().partition("@every")[2].strip():
         timing |= {"cron": None, "interval": every}
     if timing["interval"]:

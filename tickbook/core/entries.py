@@ -48,6 +48,8 @@ class Entry(NamedTuple):
     retry: int = 0
     """How many automatic retries in a row it has had."""
     retry_at: datetime | None = None
+    late: bool = False
+    """It was not covered at its deadline. That stays true when it is covered later."""
 
     @property
     def window(self) -> Window:
@@ -141,6 +143,8 @@ def changes_of(event: e.Event, seq: int) -> list[Change]:
             return _reclaimed(event)
         case e.Invalidated():
             return _make_holes(event.window, "STALE", event.reason, covered_by(event.upstream))
+        case e.Late():
+            return [Update(window, {"late": True}) for window in event.windows]
         case e.Archived():
             return _make_holes(ALL_TIME, "MISSED", "archived", WAITING)
         case e.Restored():

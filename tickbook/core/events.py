@@ -143,6 +143,16 @@ class Missed(Stamped):
     reason: str
 
 
+class Late(Stamped):
+    """The ticks in these windows were not covered at their deadline."""
+
+    type: Literal["late"] = "late"
+    windows: list[Window]
+    count: int
+    waiting_for: str | None = sparse(None)
+    """The upstream schedule that holds up the first of them."""
+
+
 class AttemptOpened(Stamped):
     type: Literal["attempt_opened"] = "attempt_opened"
     run: Attempt
@@ -180,6 +190,11 @@ class AttemptEnded(Stamped):
     @property
     def truncated(self) -> bool:
         return self.incremental is not None and self.incremental.held_reason == "truncated"
+
+    @property
+    def covers(self) -> bool:
+        succeeded = self.outcome.state == "SUCCEEDED" and self.run.entry_window is not None
+        return succeeded and not (self.stale or self.truncated)
 
 
 class PositionSet(Stamped):
@@ -243,6 +258,7 @@ Event = Annotated[
     | Invalidated
     | RerunQueued
     | Missed
+    | Late
     | AttemptOpened
     | AttemptWithdrawn
     | AttemptEnded

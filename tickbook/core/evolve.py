@@ -33,7 +33,7 @@ def _changes(state: State, event: e.Event) -> Changes:
         case e.AttemptOpened():
             return _opened(state, event)
         case e.AttemptEnded():
-            return _ended(state, event) | _health(state, event)
+            return _ended(state, event) | _health(state, event) | _covered(state, event)
         case e.AttemptWithdrawn():
             return _withdrawn(state, event)
         case e.Gap() | e.Skipped():
@@ -50,7 +50,11 @@ def _changes(state: State, event: e.Event) -> Changes:
             cursor = state.cursor if state.journal_start else window.end
             return {"journal_start": window.start, "cursor": cursor}
         case e.Invalidated():
-            return _invalidated(state, event)
+            return _invalidated(state, event) | _past_deadlines_closed(state, event)
+        case e.PauseReclaimed():
+            return _past_deadlines_closed(state, event)
+        case e.Late():
+            return dict.fromkeys(["judged_until", "last_late"], event.windows[-1].end)
         case e.RerunQueued():
             return {"queued_reruns": [*state.queued_reruns, event.window]}
         case e.Edited():
@@ -91,7 +95,7 @@ def _changes(state: State, event: e.Event) -> Changes:
                 "waiting": sum(run.waited for run in state.active.values()),
                 "queued_reruns": [],
             }
-        case e.Created() | e.PauseReclaimed() | e.CommandRefused():
+        case e.Created() | e.CommandRefused():
             return {}
 
 
@@ -103,7 +107,36 @@ def _entered(state: State, start: datetime, end: datetime, *, hole: bool) -> Cha
 def _settled(state: State | None, event: e.Settled) -> Changes:
     upstream = bool(event.terms.after or (state and state.has_had_upstream))
     terms = {"terms": event.terms, "epoch": event.epoch, "anchor": event.anchor}
-    return terms | {"has_had_upstream": upstream}
+    return terms | {"has_had_upstream": upstream} | _deadline_settled(state, event)
+
+
+def _deadline_settled(state: State | None, event: e.Settled) -> Changes:
+    """History is never late, nor is a tick whose deadline had passed before it was set."""
+    deadline = event.terms.policy.deadline
+    if state is None:
+        return {"judged_until": event.effective_at}
+    if deadline is None:
+        return {"last_late": None}
+    if state.terms.policy.deadline:
+        return {}
+    return {"judged_until": max(state.judged_until, event.effective_at - deadline)}
+
+
+def _past_deadlines_closed(state: State, event: e.Stamped) -> Changes:
+    """An entry that becomes a hole only after its deadline is not late."""
+    if (deadline := state.terms.policy.deadline) is None:
+        return {}
+    return {"judged_until": max(state.judged_until, min(state.cursor, event.at - deadline))}
+
+
+def _covered(state: State, event: e.AttemptEnded) -> Changes:
+    if not (event.covers and (window := event.run.window)):
+        return {}
+    changes: Changes = {"succeeded_at": event.outcome.ended_at}
+    # The next tick of a backlog is not in the journal yet, and may be just as late.
+    if state.last_late and state.last_late <= window.end and not event.run.backlog:
+        changes["last_late"] = None
+    return changes
 
 
 def _edited(state: State, event: e.Edited) -> Changes:
@@ -159,6 +192,7 @@ def _withdrawn(state: State, event: e.AttemptWithdrawn) -> Changes:
     was_first_entry = state.journal_start == event.window.start
     return _without(state, event.run_id) | {
         "cursor": event.window.start,
+        "judged_until": min(state.judged_until, event.window.end - SECOND),
         "journal_start": None if was_first_entry else state.journal_start,
         "failed_ahead": event.window.end if event.failed_start else None,
     }

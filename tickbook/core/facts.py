@@ -62,6 +62,14 @@ class Preparation(Value):
     """The bounds of the entries that a change of input concerns."""
 
 
+class Deadlines(Value):
+    missed: list[Window]
+    """The oldest ticks that have missed their deadline, and are not yet marked as late."""
+    count: int
+    waiting_for: str | None
+    next_at: datetime | None
+
+
 class Facts(Value):
     now: datetime
     seq: int = 0
@@ -84,6 +92,7 @@ class Facts(Value):
     """An upstream has yet to cover, or is still backfilling, time that the backfill needs."""
     upstream: list[Input] = []
     """The heads by which the targets were found to be ready."""
+    deadlines: Deadlines | None = None
 
 
 class Closing(Value):

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from tickbook.core import backfills
 from tickbook.core import commands as c
+from tickbook.core.deadlines import find_deadlines
 from tickbook.core.entries import ANY, covered_by
 from tickbook.core.facts import Facts, Preparation, ticks_to_weigh
 from tickbook.core.inputs import Inputs
@@ -39,6 +40,7 @@ async def gather(reader: Reader, schedule_id: str, state: State | None, facts: F
             "backfill": await targets.to_backfill(),
             "backfill_waits": targets.backfill_waits,
             "upstream": await targets.inputs.heads() if targets.found else [],
+            "deadlines": await find_deadlines(reader, schedule_id, state, facts),
         }
     return facts.model_copy(update=found)
 

@@ -77,6 +77,12 @@ class State(StrictValue):
     trouble: Literal["failing", "stalled"] | None = None
     last_hole: datetime | None = None
     """The end of the newest hole, until a later tick succeeds with none in between."""
+    judged_until: datetime = UNIX_EPOCH
+    """No tick up to here can still become late."""
+    last_late: datetime | None = None
+    """The newest late tick, until it or a later one is covered."""
+    succeeded_at: datetime | None = None
+    """When a run last covered an entry."""
 
     position: Position | None = None
     fetched_from: datetime | None = None

@@ -28,6 +28,8 @@ def _in_words(event: e.Event) -> str:
             return f"stale {event.window}"
         case e.Missed():
             return f"missed {len(event.ticks)} tick(s)"
+        case e.Late():
+            return f"{event.count} tick(s) late, from {event.windows[0]}"
         case e.Edited():
             return f"edited, epoch {event.epoch}"
         case _:

@@ -38,10 +38,15 @@ class Policy(StrictValue):
     windows: Windows = sparse("cut")
     cover_from: datetime | None = sparse(None)
     pool: str | None = sparse(None)
+    deadline_seconds: int | None = sparse(None)
 
     @property
     def delay(self) -> timedelta:
         return timedelta(seconds=self.delay_seconds)
+
+    @property
+    def deadline(self) -> timedelta | None:
+        return timedelta(seconds=self.deadline_seconds) if self.deadline_seconds else None
 
 
 class Edge(StrictValue):

@@ -21,6 +21,7 @@ _WORDS: dict[NoticeKind, tuple[str, str]] = {
     "stalled": ("has stalled", "Raise the command's cap, or have it honour `seen_param`."),
     "recovered": ("has recovered", "See what is left to rerun: tickbook journal {} --holes"),
     "hole": ("left a hole", "Rerun what is missing: tickbook backfill {}"),
+    "late": ("is late", "See what holds it up: tickbook journal {}"),
     "disabled": ("was auto-disabled", "Mend the cause, then: tickbook schedule resume {}"),
 }
 

@@ -8,7 +8,7 @@ LAG_QUANTILES = (0.5, 0.9, 0.99, 1.0)
 LAG_SPAN = timedelta(minutes=5)
 
 _OPEN = """(
-    SELECT id, name, heads.org_id, status, holes, watermark,
+    SELECT id, name, heads.org_id, status, holes, watermark, heads.state,
         make_interval(secs => (terms::json #>> '{policy,delay_seconds}')::int) AS delay
     FROM heads JOIN schedules ON id = schedule_id WHERE NOT finished AND NOT archived) AS open"""
 _WAITING = "stage IN ('offered', 'held') AND NOT ahead"
@@ -24,6 +24,7 @@ async def totals(sql: Sql) -> Row:
     (row,) = await sql.fetch(
         f"""SELECT * FROM
             (SELECT coalesce(sum(holes), 0)::bigint AS holes,
+                 count(*) FILTER (WHERE state::json ->> 'last_late' IS NOT NULL) AS late,
                  extract(epoch FROM now() - min(watermark))::float AS watermark_age
              FROM heads WHERE NOT finished) AS journals,
             (SELECT count(*) FILTER (WHERE {_WAITING}) AS waiting,
@@ -58,6 +59,9 @@ async def by_schedule(sql: Sql, org_id: str) -> list[Row]:
     return await sql.fetch(
         f"""SELECT id, name, status, holes,
                 extract(epoch FROM now() - watermark)::float AS watermark_age,
+                state::json ->> 'last_late' IS NOT NULL AS late,
+                extract(epoch FROM (state::json ->> 'succeeded_at')::timestamptz)::float
+                    AS last_success,
                 (SELECT count(*) FROM claims WHERE schedule_id = open.id AND {_WAITING}) AS waiting,
                 (SELECT lag FROM (SELECT window_end, {_LAG} AS lag FROM entries
                                   WHERE schedule_id = open.id

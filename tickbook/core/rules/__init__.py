@@ -1,7 +1,7 @@
 """The decisions of a schedule: `decide` turns a state and the facts into events and effects."""
 
 from tickbook.core.facts import COMMANDS_PER_TURN, Decision, Facts
-from tickbook.core.rules import commands, lifecycle, outcomes, recovery, ticks
+from tickbook.core.rules import commands, deadlines, lifecycle, outcomes, recovery, ticks
 from tickbook.core.rules.turn import Turn
 from tickbook.core.state import State
 
@@ -14,6 +14,7 @@ def decide(schedule_id: str, state: State | None, facts: Facts) -> Decision:
     if state is None:
         return lifecycle.create(facts)
     turn = Turn(schedule_id, state, facts)
+    deadlines.mark_late(turn)
     outcomes.end_runs(turn)
     for command in facts.commands:
         if not turn.look_again:
@@ -23,4 +24,5 @@ def decide(schedule_id: str, state: State | None, facts: Facts) -> Decision:
     for rule in (outcomes.recall_unwanted, ticks.take_due, recovery.recover, ticks.prepare_next):
         if not turn.look_again:
             rule(turn)
+    deadlines.wake_at_next(turn)
     return turn.decision()

@@ -45,10 +45,10 @@ def _read_date(text: str) -> date:
 
 def _known_code(typed: str) -> str:
     import holidays  # It takes a fifth of a second to load, and most schedules need none.
+    from holidays.registry import EntityLoader
 
     place, _, region = re.sub(r"[_/ ]", "-", typed.strip().upper(), count=1).partition("-")
-    loaders = holidays.EntityLoader
-    if place not in {*loaders.get_country_codes(), *loaders.get_financial_codes()}:
+    if place not in {*EntityLoader.get_country_codes(), *EntityLoader.get_financial_codes()}:
         fix = "use the code of a country (US), a region (DE-BY) or an exchange (NYSE)"
         raise Invalid(f"no holidays are known for {brief(typed)}; {fix}", field="calendar.holidays")
     if not region:

@@ -29,6 +29,7 @@ CREATE TABLE entries (
     tried_seq bigint NOT NULL DEFAULT 0,
     retry integer NOT NULL DEFAULT 0,
     retry_at timestamptz,
+    late boolean NOT NULL DEFAULT false,
     PRIMARY KEY (schedule_id, window_end)
 );
 CREATE INDEX entries_by_status ON entries (schedule_id, status, window_end);
