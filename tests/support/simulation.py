@@ -154,7 +154,9 @@ class Simulation:
         if self.deadline and self.deadline_since < world.now - self.deadline - 3 * SECOND:
             due = Window(start=self.deadline_since, end=world.now - self.deadline - 3 * SECOND)
             for entry in world.entries.entries(due, {"kind": "tick", "late": False}):
-                assert entry.origin == "paused" or self.was_covered(entry.window), entry
+                # With a delay beyond the deadline, which the API refuses, a run is still ahead.
+                ahead = entry.run_id and world.claims[entry.run_id].ahead
+                assert ahead or entry.origin == "paused" or self.was_covered(entry.window), entry
 
     def was_covered(self, window):
         return any(each.overlaps(window) for each in reversed(self.once_covered))
