@@ -12,9 +12,11 @@ from api.models.replies import CommandStatus
 from api.session import Backend
 from api.v1 import (
     apply,
+    backfills,
     blobs,
     commands,
     credits,
+    explain,
     identities,
     journal,
     members,
@@ -31,6 +33,7 @@ from api.v1 import (
 
 # `apply` comes first, or /schedules/export would be read as a schedule's name.
 _V1 = (apply, schedules, commands, journal, recovery, runs, receipts, scripts, modules, workflows)
+_PIPELINES = (backfills, explain)
 _PROJECTS = (projects, blobs)
 _TEAM = (members, identities, credits, pools, links)
 _ANY_ROUTE: dict[int | str, dict[str, Any]] = {
@@ -46,7 +49,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard)
     problems.install(app)
     app.include_router(health.router)
-    for part in (*_V1, *_PROJECTS, *_TEAM):
+    for part in (*_V1, *_PIPELINES, *_PROJECTS, *_TEAM):
         app.include_router(part.router, prefix="/v1", responses=_ANY_ROUTE)
     for router in routes.ROUTERS:
         app.include_router(router)

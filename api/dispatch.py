@@ -11,6 +11,7 @@ from api.models.replies import CommandStatus
 from api.session import Session
 from tickbook.core.commands import Answer, Command, Order
 from tickbook.core.errors import Conflict
+from tickbook.core.state import State
 from tickbook.store import commands, schedules
 from tickbook.store.database import UNAVAILABLE, Connection
 from tickbook.store.ids import is_direct
@@ -41,6 +42,12 @@ async def enqueue(session: Session, connection: Connection, schedule_id: str, or
 def refuse_archived(schedule: schedules.Schedule) -> None:
     if schedule.archived:
         raise Conflict("the schedule is archived", code="archived")
+
+
+def journaled(found: schedules.Schedule) -> State:
+    if found.state is None:
+        raise Conflict("no worker has taken up this schedule yet", code="not_ready")
+    return found.state
 
 
 async def carry_out(session: Session, schedule: schedules.Schedule, order: Order) -> CommandStatus:

@@ -21,6 +21,12 @@ class JournalView:
         self.stale = stale
         """Covered entries whose input has changed, though the schedule has yet to sign that."""
 
+    @classmethod
+    async def of(cls, sql: Sql, found: schedules.Schedule) -> "JournalView":
+        """`sql` must see one moment."""
+        stale = await going_stale(StoredJournals(sql), found.id, found.state) if found.state else []
+        return cls(sql, found, stale)
+
     async def show(self, entries: Sequence[Entry]) -> list[replies.Entry]:
         entries = [self._as_of_now(entry) for entry in entries]
         causes = await self._causes([e for e in entries if e.state in ("WAITING", "STALE")])
@@ -77,6 +83,4 @@ class JournalView:
 @asynccontextmanager
 async def reading(session: Session, schedule: str) -> AsyncIterator[JournalView]:
     async with snapshot(session.pool) as sql:
-        found = await session.schedule(schedule, sql)
-        stale = await going_stale(StoredJournals(sql), found.id, found.state) if found.state else []
-        yield JournalView(sql, found, stale)
+        yield await JournalView.of(sql, await session.schedule(schedule, sql))

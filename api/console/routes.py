@@ -4,7 +4,17 @@ from mimetypes import guess_type
 
 from fastapi import Response
 
-from api.console import backfill, editor, overview, run_now, runs, schedule, settings, sign_in
+from api.console import (
+    backfill,
+    editor,
+    overview,
+    pipeline,
+    run_now,
+    runs,
+    schedule,
+    settings,
+    sign_in,
+)
 from api.console.gate import console_router
 from api.console.rendering import ASSETS
 from tickbook.core.errors import NotFound
@@ -22,5 +32,5 @@ async def get_asset(name: str) -> Response:
 
 
 # The editor is first, so that /schedules/new is not taken for a schedule's name.
-_PARTS = (editor, overview, schedule, backfill, run_now, runs, settings, sign_in)
+_PARTS = (editor, overview, schedule, pipeline, backfill, run_now, runs, settings, sign_in)
 ROUTERS = [*(part.router for part in _PARTS), _assets]

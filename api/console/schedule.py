@@ -14,12 +14,12 @@ from api.models.fields import Instant
 from api.models.specs import BackfillRequest, RerunRequest, ResumeRequest
 from api.paging import Cursor
 from api.session import Session
-from api.v1 import journal, receipts, recovery, schedules
+from api.v1 import backfills, journal, receipts, recovery, schedules
 from api.v1.runs import list_runs
 from tickbook.core.amounts import counted
 from tickbook.core.overdue import EXPLANATIONS
 from tickbook.core.values import Window, ceil_second
-from tickbook.store import health, runs, timeline
+from tickbook.store import graph, health, runs, timeline
 from tickbook.store.entries import StoredJournals
 from tickbook.store.schedules import Schedule
 
@@ -27,7 +27,7 @@ router = console_router()
 
 Range = Literal["recent", "1h", "6h", "24h", "7d", "30d", "1y"]
 
-_HOURS: dict[Range, int] = {"1h": 1, "6h": 6, "24h": 24, "7d": 168, "30d": 720, "1y": 8760}
+HOURS: dict[Range, int] = {"1h": 1, "6h": 6, "24h": 24, "7d": 168, "30d": 720, "1y": 8760}
 _RECENT_ENTRIES = 60
 _JOURNAL_PAGE = 20
 _LISTED_APART = 4
@@ -52,15 +52,19 @@ async def show_schedule(
     attempts = await runs.find(session.pool, session.org_id, run_ids)
     latest = await list_runs(session, found.id, limit=_RECENT_ENTRIES)
     overdue = (await health.overdue(session.pool)).get(found.id)
+    saved = await graph.read(session.pool, session.org_id)
+    running = found.state and found.state.running_backfill
     return visit.page(
         "schedule",
         schedule=shown,
-        backfill=found.state and found.state.running_backfill,
+        upstream_ids={name: each for each, name in found.upstream_names.items()},
+        dependants=[saved.nodes[each] for each in saved.dependants(found.id)],
+        backfill=running and await backfills.get_backfill(session, found.id),
         holes=(await journal.list_entries(session, found.id, True, limit=_LISTED_APART)).items,
         has_paused_time=await _has_paused_time(session, found),
         waiting=found.state.waiting if found.state else 0,
         overdue=overdue and EXPLANATIONS[overdue.why],
-        ranges=["recent", *_HOURS],
+        ranges=["recent", *HOURS],
         chosen_range=range,
         coverage=coverage,
         timeline=drawing.timeline(coverage, visit.zone),
@@ -102,7 +106,8 @@ async def delete(visit: Admin, schedule: str) -> Done:
 
 @router.post("/schedules/{schedule}/rerun")
 async def rerun(visit: Admin, schedule: str, form: Posted) -> Done:
-    run = await recovery.rerun(visit.session, schedule, RerunRequest(entry=form["entry"]))
+    asked = RerunRequest(entry=form["entry"], force=bool(form["force"]))
+    run = await recovery.rerun(visit.session, schedule, asked)
     if isinstance(run, replies.Entry):
         return Done(notice="It will be rerun as soon as its inputs are covered.")
     return Done(notice=f"Attempt {run.attempt} has begun.")
@@ -110,13 +115,13 @@ async def rerun(visit: Admin, schedule: str, form: Posted) -> Done:
 
 @router.post("/schedules/{schedule}/recover")
 async def recover(visit: Admin, schedule: str) -> Done:
-    backfill = await recovery.start_backfill(visit.session, schedule, BackfillRequest())
+    backfill = await backfills.start_backfill(visit.session, schedule, BackfillRequest())
     return Done(notice=f"Recovering with {counted(backfill.total, 'run')}.")
 
 
 @router.post("/schedules/{schedule}/recover/stop")
 async def stop_recovering(visit: Admin, schedule: str) -> Done:
-    await recovery.cancel_backfill(visit.session, schedule)
+    await backfills.cancel_backfill(visit.session, schedule)
     return Done(notice="Stopped. Runs that have started will finish.")
 
 
@@ -136,7 +141,7 @@ async def _span(session: Session, found: Schedule, chosen: Range) -> Window:
     """The range to draw. `recent` fits the last entries, however far apart their ticks are."""
     now, whole = ceil_second(found.now), found.journal
     if chosen != "recent" or whole is None:
-        return Window(start=now - timedelta(hours=_HOURS.get(chosen, 1)), end=now)
+        return Window(start=now - timedelta(hours=HOURS.get(chosen, 1)), end=now)
     recent = await timeline.newest(
         session.pool, found.id, needs_recovery=None, until=None, limit=_RECENT_ENTRIES
     )

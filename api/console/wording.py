@@ -106,6 +106,11 @@ def entry_state(entry: Entry) -> str:
 
 
 def reason(code: str | None) -> str:
+    match (code or "").partition(": "):
+        case ("input_changed", _, name):
+            return f"Its input {name} has changed" if name else "An input has changed"
+        case ("upstream", _, detail):
+            return sentence(detail) or "It waited for its inputs"
     return _REASONS.get(code or "") or sentence(code or "")
 
 

@@ -203,29 +203,6 @@ class Position(Reply):
     set_at: datetime
 
 
-class Backfill(Reply):
-    id: str | None
-    state: Literal["PLANNED", "RUNNING", "DONE", "CANCELLED"]
-    from_: datetime = Field(alias="from")
-    to: datetime
-    concurrency: int
-    batch: int
-    total: int
-    started: int = 0
-    succeeded: int = 0
-    failed: int = 0
-    entries: int | None = Field(
-        None, description="How many windows it runs. This and the rest are given when it starts."
-    )
-    holes: int | None = Field(None, description="Of those, how many are holes already.")
-    history: int | None = Field(None, description="How many lie before the journal's start.")
-    paused: int | None = Field(None, description="How many are cut from paused time.")
-    redone: int | None = Field(None, description="How many are covered, and become stale.")
-    manual_runs: int | None = Field(None, description="0, since history is run as entries.")
-    estimated_cost_micros: int | None = Field(None, description="By its latest successful runs.")
-    max_cost_micros: int | None = None
-
-
 class CommandStatus(Reply):
     id: str
     kind: str

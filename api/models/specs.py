@@ -179,6 +179,7 @@ class BackfillRequest(Body):
         int, Field(ge=1, le=BATCH_WINDOWS, description="The most adjacent holes in one run.")
     ] = 1
     redo: bool = Field(False, description="First make the covered entries in the range stale.")
+    downstream: bool = Field(False, description="Also mend the dependants, in order.")
     include_paused: bool = Field(False, description="First make holes of its paused time.")
     dry_run: bool = False
 

@@ -1,24 +1,22 @@
-"""Running by hand: run now, rerun, backfill, and setting the position."""
+"""Running by hand: run now, rerun, and setting the position."""
 
 from datetime import datetime, timedelta
 
 from fastapi import APIRouter
 
-from api.backfills import plan_backfill
-from api.dispatch import carry_out, refuse_archived
+from api.dispatch import carry_out, journaled
 from api.entries import reading
 from api.models import replies
-from api.models.specs import BackfillRequest, Bounds, PositionRequest, RerunRequest
+from api.models.specs import Bounds, PositionRequest, RerunRequest
 from api.session import Authenticated, Session
 from api.v1.runs import get_run, window_of
 from tickbook.core import commands as c
 from tickbook.core.entries import entry_start
-from tickbook.core.errors import Conflict, Invalid, NotFound
+from tickbook.core.errors import Invalid, NotFound
 from tickbook.core.quoting import brief
-from tickbook.core.state import State
 from tickbook.core.terms import PositionChange
 from tickbook.core.timestamps import read_timestamp
-from tickbook.core.values import SECOND, Window, ceil_second, floor_second
+from tickbook.core.values import SECOND, Window
 from tickbook.store import positions, schedules, timeline
 
 router = APIRouter(tags=["recovery"])
@@ -53,48 +51,10 @@ async def rerun(
     return entry
 
 
-@router.post("/schedules/{schedule}/backfill")
-async def start_backfill(
-    session: Authenticated, schedule: str, asked: BackfillRequest
-) -> replies.Backfill:
-    """Rerun what needs recovery in a range, which by default is the whole journal."""
-    session.require("admin")
-    found = await session.schedule(schedule)
-    refuse_archived(found)
-    order = _backfill_order(found, asked)
-    plan = await plan_backfill(session, found.id, _journaled(found), order)
-    if asked.dry_run:
-        return plan
-    await carry_out(session, found, order)
-    progress = await get_backfill(session, found.id)
-    return plan.model_copy(
-        update={name: getattr(progress, name) for name in progress.model_fields_set}
-    )
-
-
-@router.get("/schedules/{schedule}/backfill")
-async def get_backfill(session: Authenticated, schedule: str) -> replies.Backfill:
-    """The running backfill, or else the last one."""
-    state = (await session.schedule(schedule)).state
-    if state is None or (backfill := state.backfill) is None:
-        raise NotFound("the schedule has had no backfill")
-    progress = backfill.model_dump(exclude={"seq", "range"})
-    return replies.Backfill(**progress, from_=backfill.range.start, to=backfill.range.end)
-
-
-@router.post("/schedules/{schedule}/backfill/cancel")
-async def cancel_backfill(session: Authenticated, schedule: str) -> replies.Backfill:
-    """Start no more of its runs. Those that are running finish."""
-    session.require("admin")
-    found = await session.schedule(schedule)
-    await carry_out(session, found, c.CancelBackfill())
-    return await get_backfill(session, found.id)
-
-
 @router.get("/schedules/{schedule}/position")
 async def get_position(session: Authenticated, schedule: str) -> replies.Position:
     found = await session.schedule(schedule)
-    if (position := _journaled(found).position) is None:
+    if (position := journaled(found).position) is None:
         raise NotFound("the schedule runs no incremental command", code="not_incremental")
     count = await positions.count(session.pool, found.id)
     return replies.Position(watermark=position.watermark, seen_count=count, set_at=position.set_at)
@@ -114,12 +74,6 @@ async def set_position(
     change = PositionChange(watermark=asked.watermark, clear_ids=clear_ids)
     await carry_out(session, found, c.SetPosition(position=change))
     return await get_position(session, found.id)
-
-
-def _journaled(found: schedules.Schedule) -> State:
-    if found.state is None:
-        raise Conflict("no worker has taken up this schedule yet", code="not_ready")
-    return found.state
 
 
 async def _start_of_entry(session: Session, found: schedules.Schedule, entry: str) -> datetime:
@@ -143,12 +97,3 @@ def _moment_in(text: str) -> datetime | None:
     if moment.tzinfo is None:
         raise Invalid("a time needs an offset, like Z or +02:00", field="entry")
     return moment
-
-
-def _backfill_order(found: schedules.Schedule, asked: BackfillRequest) -> c.StartBackfill:
-    now = ceil_second(found.now)
-    start = floor_second(asked.from_ or (found.journal.start if found.journal else now))
-    if asked.from_ and start >= min(asked.to or now, now):
-        raise Invalid("must be in the past, and before `to`", field="from")
-    span = Window(start=start, end=max(start, min(ceil_second(asked.to or now), now)))
-    return c.StartBackfill(range=span, **asked.model_dump(exclude={"from_", "to", "dry_run"}))

@@ -98,6 +98,7 @@ TABLE = {
     "PUT /schedules/{schedule}/position": Rule("admin", {"clear_ids": True}),
     "GET /schedules/{schedule}/journal": Rule("member"),
     "GET /schedules/{schedule}/coverage": Rule("member"),
+    "GET /schedules/{schedule}/explain": Rule("member"),
     "GET /schedules/{schedule}/checkpoint": Rule("member"),
     "GET /schedules/{schedule}/receipts": Rule("member"),
     "GET /schedules/{schedule}/receipts/export": Rule("member"),

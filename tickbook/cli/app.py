@@ -13,7 +13,8 @@ ON_A_SCHEDULE = {
     "coverage": "coverage:coverage",
     "run-now": "recovery:run_now",
     "rerun": "recovery:rerun",
-    "backfill": "recovery:backfill",
+    "backfill": "backfill:backfill",
+    "explain": "explain:explain",
     "position": "journal:position",
 }
 """These are offered both at the top level and under `schedule`."""

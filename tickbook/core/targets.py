@@ -25,6 +25,8 @@ class Targets:
         self.inputs = inputs
         self.found = False
         self.backfill_waits = False
+        self.unready: list[Entry] = []
+        """The first hole of a backfill that has nothing left but holes that wait for an input."""
 
     async def to_rerun(self, order: Rerun) -> list[Target]:
         first_second = Window(start=order.window_start, end=order.window_start + SECOND)
@@ -74,9 +76,9 @@ class Targets:
         )
         holes = await self._find(spans, where, room * backfill.batch)
         if self.state.terms.after and not (holes or active):
-            unready = await self.reader.entries(self.schedule_id, spans, where, 1)
+            self.unready = await self.reader.entries(self.schedule_id, spans, where, 1)
             self.backfill_waits = bool(
-                unready or (backfill.root and await self.inputs.backfilling())
+                self.unready or (backfill.root and await self.inputs.backfilling())
             )
         return list(in_batches(holes, backfill.batch))[:room]
 

@@ -71,6 +71,11 @@ async def any_unanswered(sql: Sql, command_ids: Sequence[str]) -> bool:
     return bool(await sql.fetchval(query, command_ids))
 
 
+async def any_queued_for(sql: Sql, schedule_ids: Sequence[str]) -> bool:
+    query = "SELECT EXISTS (SELECT FROM commands WHERE schedule_id = ANY($1) AND answer IS NULL)"
+    return bool(await sql.fetchval(query, schedule_ids))
+
+
 async def awaiting(sql: Sql) -> set[str]:
     """The schedules that have a command to answer."""
     rows = await sql.fetch("SELECT DISTINCT schedule_id FROM commands WHERE answer IS NULL")
