@@ -11,6 +11,7 @@ from tickbook.cli.schedule_file import read_schedule_file
 
 PAGES = [
     "projects",
+    "deploying",
     "cli",
     "schedules-as-code",
     "migrating",

@@ -65,5 +65,11 @@ async def run_tool(
             process.kill()
     said = complaint.decode(errors="replace")
     if process.returncode:
-        raise StartFailure("dependencies", about + said)
+        raise StartFailure("dependencies", about + _both_ends(said))
     return said
+
+
+def _both_ends(text: str) -> str:
+    """A run's reason is short. uv names the package first, and a failed build's cause last."""
+    text = " ".join(text.partition("\nhint:")[0].split())
+    return text if len(text) <= 450 else f"{text[:200]} ... {text[-245:]}"
