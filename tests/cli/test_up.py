@@ -33,6 +33,9 @@ def test_the_demo_mends_a_hole_and_after_a_restart_says_how_to_mend_the_next(new
     assert api.runs("trips", trigger="rerun", state="SUCCEEDED")
     with closing(sqlite3.connect(folder / "tickets.db")) as tickets:
         assert tickets.execute("SELECT count(*) FROM tickets").fetchone()[0] > 20
+    before, after = re.findall(r"tickets opened in \[.*\): (\d+)", stack.output())
+    assert int(after) > int(before)
+    assert "STALE: input_changed: tickets" in stack.output()
 
     two_ticks_on = moment(api.schedule("trips")["next_tick"]).timestamp() + 3
     assert stack.stop(signal.SIGINT) == 0
@@ -44,7 +47,7 @@ def test_the_demo_mends_a_hole_and_after_a_restart_says_how_to_mend_the_next(new
     restart = stack.output().split("Tickbook is ready")[2]
     assert "MISSED" in restart
     assert "Each tick" not in restart
-    mend = re.search("To mend: (.*)", restart)[1]
+    mend = re.search("To mend: (.* trips.*)", restart)[1]
     subprocess.run(mend, shell=True, check=True, env={"PATH": os.environ["PATH"]})
     assert not api.journal("trips", needs_recovery=True)
     assert api.schedule("tickets")["epoch"] == 1

@@ -22,17 +22,20 @@ def main() -> None:
     folder = Path(known.get("folder", ""))
     if "folder" not in known or not folder.is_dir():
         folder = Path(mkdtemp(prefix="tickbook-demo-"))
+    backdated: list[int] = []
     with ExitStack() as serving:
         try:
-            url = serving.enter_context(helpdesk_api.serving(known.get("port", 0)))
+            url = serving.enter_context(
+                helpdesk_api.serving(known.get("port", 0), backdated=backdated)
+            )
         except OSError:  # The port that it used last time is taken.
-            url = serving.enter_context(helpdesk_api.serving())
+            url = serving.enter_context(helpdesk_api.serving(backdated=backdated))
         places = {"folder": str(folder), "port": int(url.rpartition(":")[2])}
         try:
             greet()
             if not known.get("toured"):
                 write_private(memory, json.dumps(places))
-                Tour(folder, url).give()
+                Tour(folder, url).give(backdated.append)
             elif not places.items() <= known.items():
                 Tour(folder, url).move()
             write_private(memory, json.dumps(places | {"toured": True}))

@@ -7,7 +7,7 @@ a real source, it has tickets that share a time and tickets that show up after t
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
@@ -37,13 +37,18 @@ def tickets_page(since: float, first_id: int, now: float) -> dict[str, Any]:
     first_id = max(first_id, 2 * int(-(-since // SECONDS_APART)))
     ids = range(first_id, 2 * int(now // SECONDS_APART) + 2)
     visible = (id for id in ids if id % 7 or _opened_at(id) + LATE_SECONDS <= now)
-    page = [_ticket(id) for id in islice(visible, PAGE_SIZE)]
+    page = [_ticket(id, _opened_at(id)) for id in islice(visible, PAGE_SIZE)]
     return {"tickets": page, "next_cursor": next(visible, None)}
 
 
 @contextmanager
-def serving(port: int = 0, clock: Callable[[], float] = time.time) -> Iterator[str]:
-    """Serve `GET /tickets?since=TIME&cursor=ID` on loopback, from a thread. Gives the URL."""
+def serving(
+    port: int = 0, clock: Callable[[], float] = time.time, backdated: Sequence[int] = ()
+) -> Iterator[str]:
+    """Serve `GET /tickets?since=TIME&cursor=ID` on loopback, from a thread. Gives the URL.
+
+    Each time that is put into `backdated` becomes one more ticket, opened at that time.
+    """
 
     class Tickets(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -56,6 +61,8 @@ def serving(port: int = 0, clock: Callable[[], float] = time.time) -> Iterator[s
                 page = tickets_page(since, int(query.get("cursor", 0)), clock())
             except (KeyError, ValueError):
                 return self.send_error(HTTPStatus.BAD_REQUEST, "Ask for ?since=TIME&cursor=ID")
+            if page["next_cursor"] is None:
+                page["tickets"] += [_ticket(-at, at) for at in backdated if at >= since]
             self.send_response(HTTPStatus.OK)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
@@ -77,8 +84,8 @@ def _opened_at(id: int) -> int:
     return id // 2 * SECONDS_APART
 
 
-def _ticket(id: int) -> dict[str, Any]:
-    opened_at = datetime.fromtimestamp(_opened_at(id), UTC).isoformat()
+def _ticket(id: int, timestamp: int) -> dict[str, Any]:
+    opened_at = datetime.fromtimestamp(timestamp, UTC).isoformat()
     return {"id": id, "opened_at": opened_at, "subject": _SUBJECTS[id % len(_SUBJECTS)]}
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 
 from tickbook.cli.client import POLL_SECONDS, Client
@@ -22,13 +23,14 @@ class Tour:
         self._helpdesk_input = json.dumps({"url": helpdesk_url})
         self._client = Client.connect()
 
-    def give(self) -> None:
+    def give(self, backdate_ticket: Callable[[int], None]) -> None:
         """Give the tour. It is safe to repeat if it was interrupted."""
         (self._folder / "offline").unlink(missing_ok=True)
-        self._schedule_both()
+        self._create_schedules()
         self._show_windows()
         self._make_and_mend_a_hole()
         self._show_the_position()
+        self._heal_the_report(backdate_ticket)
         self._verify()
 
     def move(self) -> None:
@@ -37,6 +39,8 @@ class Tour:
             _run("schedule", "edit", "trips", *self._trips_places)
         if self._exists("tickets"):
             _run("schedule", "edit", "tickets", *self._tickets_places)
+        if self._exists("report"):
+            _run("schedule", "edit", "report", *self._report_places)
 
     @property
     def _trips_places(self) -> list[str]:
@@ -46,8 +50,14 @@ class Tour:
     def _tickets_places(self) -> list[str]:
         return ["--input", self._helpdesk_input, "--deliver-arg", str(self._folder / "tickets.db")]
 
-    def _schedule_both(self) -> None:
-        say("1. Two schedules: a script that totals taxi trips, and a module that fetches tickets.")
+    @property
+    def _report_places(self) -> list[str]:
+        return ["--arg", str(self._folder / "tickets.db")]
+
+    def _create_schedules(self) -> None:
+        say(
+            "1. A script totals taxi trips, a module fetches tickets, and a report waits for those."
+        )
         self.move()
         if not self._exists("trips"):
             script = ["--script", "count_trips.py", *self._trips_places]
@@ -64,6 +74,11 @@ class Tour:
                 *command,
                 *self._tickets_places,
             )
+        if self._exists("report"):
+            _run("schedule", "edit", "report", "--no-auto-recover")
+        else:
+            script = ["--script", "report_tickets.py", *self._report_places]
+            _run("schedule", "create", "report", "--interval", "6s", "--after", "tickets", *script)
 
     def _show_windows(self) -> None:
         say("", "2. Each tick hands the script one window of time.")
@@ -100,16 +115,35 @@ class Tour:
         _run("run", "logs", runs[0]["id"])
         _run("position", "tickets")
 
+    def _heal_the_report(self, backdate_ticket: Callable[[int], None]) -> None:
+        say("", "6. The report counts a window's tickets once they have been fetched.")
+        entry = _until("a report", lambda: self._reports("SUCCEEDED"))[0]
+        _run("run", "logs", entry["attempts"][-1])
+
+        say("", "7. A ticket of that window arrives late, so the report on it is stale.")
+        backdate_ticket(int(datetime.fromisoformat(entry["window_start"]).timestamp()))
+        _until("the late ticket", lambda: self._reports("STALE", entry["id"]))
+        _run("explain", "report", entry["window_start"])
+
+        say("", "8. The report is safe to repeat, so it may mend itself, now and from now on.")
+        _run("schedule", "edit", "report", "--auto-recover")
+        (healed,) = _until("the new report", lambda: self._reports("SUCCEEDED", entry["id"]))
+        _run("run", "logs", healed["attempts"][-1])
+
     def _verify(self) -> None:
-        say("", "6. All of that is in signed receipts, which verify with no server.")
-        for name in ("trips", "tickets"):
+        say("", "9. All of that is in signed receipts, which verify with no server.")
+        for name, options in [("trips", []), ("report", ["--upstream"])]:
             export = str(self._folder / f"{name}.jsonl")
-            _run("receipts", "export", name, "--out", export)
+            _run("receipts", "export", name, *options, "--out", export)
             _run("verify", export)
         say("")
 
     def _exists(self, name: str) -> bool:
         return bool(self._client.all("/schedules", name=name))
+
+    def _reports(self, state: str, entry_id: str | None = None) -> list[Json]:
+        entries = self._client.all("/schedules/report/journal")
+        return [e for e in entries if e["state"] == state and entry_id in (None, e["id"])]
 
     def _runs(self, schedule: str, state: str, **filters: str) -> list[Json]:
         return self._client.all("/runs", schedule=schedule, state=state, **filters)
