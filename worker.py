@@ -1,7 +1,7 @@
 """A worker: runs schedules' workflows, and executes the runs of its region.
 
 SIGTERM and SIGINT stop it and leave its scripts running, for the next worker on the same home to
-adopt. SIGUSR1 ends the scripts first.
+adopt. SIGUSR1 ends the scripts first. Remote runs go on in either case.
 """
 
 import asyncio
@@ -17,6 +17,8 @@ from activities.journal import JournalActivities
 from activities.mail import MailActivities
 from tickbook.executors.local.disk import make_room
 from tickbook.executors.local.executor import LocalExecutor
+from tickbook.executors.remote.executor import RemoteExecutor
+from tickbook.executors.routing import Routing
 from tickbook.home import Home
 from tickbook.maintenance.chores import do_chores
 from tickbook.maintenance.garbage import collect_garbage_seldom
@@ -47,8 +49,10 @@ async def work(home: Home, settings: Settings) -> None:
         client = await wait_for_temporal(service)
         signals = Signals(client)
         announcer = Announcer(signals)
-        executor = await LocalExecutor.open(home, settings, announcer.is_behind)
-        runner = await Runner.start(service, announcer, executor)
+        local = await LocalExecutor.open(home, settings, announcer.is_behind)
+        runner = await Runner.start(
+            service, announcer, lambda runner_id: Routing(local, RemoteExecutor(service, runner_id))
+        )
         revival = Revival(service.pool, client, signals)
         journal = JournalActivities(
             service,

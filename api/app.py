@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from api import health, problems
+from api import agents, health, problems
 from api.console import links, routes
 from api.guard import Guard
 from api.models.replies import CommandStatus
@@ -49,6 +49,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.add_middleware(Guard)
     problems.install(app)
     app.include_router(health.router)
+    app.include_router(agents.router)
     for part in (*_V1, *_PIPELINES, *_PROJECTS, *_TEAM):
         app.include_router(part.router, prefix="/v1", responses=_ANY_ROUTE)
     for router in routes.ROUTERS:

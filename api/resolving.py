@@ -326,6 +326,7 @@ def _recipe(inputs: Inputs, timezone: str) -> Recipe:
         deliver=deliver,
         input=inputs.input or {},
         runtime=inputs.runtime or DEFAULT_RUNTIME,
+        image=definition.image,
         dependencies=sorted(set(inputs.dependencies or [])),
     )
 

@@ -18,7 +18,7 @@ _HOLDERS_NAMED = 5
 _OUTCOME_SHOWN = {
     *("state", "reason", "exit_code", "started_at", "ended_at"),
     *("script_sha256", "output_sha256", "budget_micros", "cost_micros"),
-    *("project_sha256", "project_commit"),
+    *("project_sha256", "project_commit", "executor", "cluster_job"),
 }
 
 
@@ -82,6 +82,8 @@ def run(found: runs.Run) -> replies.Run:
     if isinstance(event, AttemptEnded):
         standing = event.outcome.model_dump(include=_OUTCOME_SHOWN)
         standing["incremental"] = event.incremental
+        if event.outcome.started_at:  # The receipts of 0.1.3 name no executor.
+            standing.setdefault("executor", "local")
     elif start := found.start:
         standing = {
             "state": "RUNNING",
@@ -94,6 +96,8 @@ def run(found: runs.Run) -> replies.Run:
         }
     else:
         standing = {"state": "PENDING", "reason": f"waiting for {_awaited(found)}"}
+    if launch := found.start or found.submission:
+        standing |= {"executor": launch.executor, "cluster_job": launch.cluster_job}
     return replies.Run(
         **standing,
         id=attempt.id,

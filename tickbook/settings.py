@@ -4,7 +4,7 @@ import json
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,10 +14,12 @@ from pydantic import (
     SecretStr,
     ValidationError,
     field_validator,
+    model_validator,
 )
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from tickbook.core.errors import Invalid
+from tickbook.core.runs import ExecutorName
 from tickbook.home import Home
 
 HOME_REGION = "local"
@@ -32,7 +34,14 @@ def _absolute(path: Path) -> Path:
     return expanded
 
 
-SandboxPath = Annotated[Path, AfterValidator(_absolute)]
+AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
+Url = Annotated[str, Field(pattern=r"^https?://[^\s/@?#]+(/[^\s?#]*)?$")]
+
+_KEYS_OF: dict[ExecutorName, set[str]] = {
+    "local": {"readable", "writable"},
+    "kubernetes": {"api_url", "cpus", "gpus", "namespace", "context", "image", "pod_template"},
+    "ray": {"api_url", "cpus", "gpus", "address", "token_file"},
+}
 
 
 class Runtime(BaseModel):
@@ -40,14 +49,44 @@ class Runtime(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    executor: ExecutorName = "local"
     launcher: list[str] = []
     """The words before the script's path. With none, the file's ending decides."""
     env: dict[str, str] = {}
-    readable: list[SandboxPath] = []
-    writable: list[SandboxPath] = []
+    readable: list[AbsolutePath] = []
+    writable: list[AbsolutePath] = []
     """Files and folders that the sandbox opens to this runtime's scripts."""
     memory_mib: Annotated[int, Field(gt=0)] | None = None
     price_micros_per_second: Annotated[int, Field(ge=0, le=10**9)] = 10
+
+    api_url: Url | None = None
+    """Where a remote job finds the API, if that is not the `public_url`."""
+    cpus: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    gpus: Annotated[int, Field(ge=0)] | None = None
+
+    namespace: Annotated[str, Field(pattern=REGION_PATTERN)] | None = None
+    context: str | None = None
+    image: str | None = None
+    pod_template: Path | None = None
+    """A relative path is read from the home folder."""
+
+    address: Url | None = None
+    token_file: AbsolutePath | None = None
+
+    @property
+    def is_remote(self) -> bool:
+        return self.executor != "local"
+
+    @model_validator(mode="after")
+    def _fits_its_executor(self) -> Self:
+        others = set().union(*_KEYS_OF.values()) - _KEYS_OF[self.executor]
+        if misplaced := sorted(key for key in others if getattr(self, key)):
+            raise ValueError(f"the executor {self.executor} takes no {', '.join(misplaced)}")
+        if self.executor == "ray" and not self.address:
+            raise ValueError("the executor ray needs the `address` of the cluster's dashboard")
+        if self.executor == "kubernetes" and not (self.image or self.pod_template):
+            raise ValueError("the executor kubernetes needs an `image` or a `pod_template`")
+        return self
 
 
 class Settings(BaseSettings):

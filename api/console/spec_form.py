@@ -86,7 +86,7 @@ def _definition_fields(definition: Definition | None, workflow: str | None) -> F
     source = "workflow" if workflow else "upload"
     if definition:
         source = "command" if definition.command else "run" if definition.run else "script"
-    named = ("uri", "main_class", "sha256", "command")
+    named = ("uri", "main_class", "sha256", "command", "image")
     return {
         "source": source,
         "workflow": _text(workflow),
@@ -100,6 +100,11 @@ def _definition_fields(definition: Definition | None, workflow: str | None) -> F
 
 
 def _read_definition(form: Form, uploaded: str | None) -> dict[str, Any] | None:
+    source = _read_source(form, uploaded)
+    return source and source | {"image": form.optional("definition.image")}
+
+
+def _read_source(form: Form, uploaded: str | None) -> dict[str, Any] | None:
     main_class = form.optional("definition.main_class")
     match form["source"]:
         case "workflow":

@@ -55,6 +55,9 @@ class Definition(Body):
     sha256: Sha256 | None = None
     command: Name | None = None
     deliver: Deliver | None = None
+    image: (
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._:/@-]*$", max_length=500)] | None
+    ) = None
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:

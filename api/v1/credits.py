@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from api.models.fields import Body, Micros, Name
 from api.paging import DEFAULT_LIMIT, Cursor, Limit, Number, Page, page_from_all, page_of, place_in
 from api.session import Authenticated
+from tickbook.core.runs import ExecutorName
 from tickbook.store import credits, runners
 from tickbook.store.credits import Credits, LedgerEntry
 from tickbook.store.database import Connection
@@ -21,6 +22,7 @@ class Grant(Body):
 
 class Runtime(BaseModel):
     name: str
+    executor: ExecutorName
     launcher: list[str]
     memory_mib: int | None
     price_micros_per_second: int

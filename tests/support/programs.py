@@ -7,9 +7,28 @@ import subprocess
 import sys
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from tickbook.stack import tools
 
 JDK = tools.Tool("openjdk", "21.0.10")
+KUBERNETES = tools.Tool("kubernetes-server", "1.34.3")
+ETCD = tools.Tool("etcd", "3.4.16")
+RAY_VERSION = "2.61.0"
+
+
+def ray():
+    """The `ray` command. It has an environment of its own, since Tickbook does not depend on it."""
+    prefix = tools.Tool("ray", f"{RAY_VERSION}-py{sys.version_info.minor}").prefix
+    if not (prefix / ".installed").exists():
+        print(f"Installing Ray {RAY_VERSION} into the cache", file=sys.stderr)
+        uv, wanted = [find_uv_bin(), "--quiet"], f"ray[default]=={RAY_VERSION}"
+        subprocess.check_call([*uv, "venv", "--clear", "--python", sys.executable, prefix])
+        subprocess.check_call(
+            [*uv, "pip", "install", "--compile-bytecode", "--python", prefix, wanted]
+        )
+        (prefix / ".installed").touch()
+    return prefix / "bin" / "ray"
 
 
 def chromium():
@@ -43,6 +62,9 @@ def has_jdk():
 def install_missing(jdk_link):
     tools.program("temporal")
     tools.program("postgres")
+    KUBERNETES.program("kube-apiserver")
+    ETCD.program("etcd")
+    ray()
     if not chromium():
         print("Installing Chromium", file=sys.stderr)
         install_chromium()

@@ -1,4 +1,7 @@
-"""`tickbook doctor`. It starts, installs and writes nothing, and gives each server a time limit."""
+"""`tickbook doctor`. It installs and writes nothing, and gives each server a time limit.
+
+All that it starts is one trial job for each remote runtime.
+"""
 
 import asyncio
 import secrets
@@ -8,6 +11,7 @@ from datetime import UTC, datetime
 from temporalio.service import RPCError, RPCStatusCode
 
 from tickbook.admin import access, machine
+from tickbook.admin.clusters import check_runtimes
 from tickbook.admin.findings import Finding, fault, ok, warning
 from tickbook.admin.holds import check_held
 from tickbook.core.amounts import counted
@@ -40,13 +44,14 @@ async def examine(home: Home) -> list[Finding]:
     except TickbookError as error:
         remedy = f"correct it in {home.settings_file}, or in its TICKBOOK_ variable"
         return [fault("settings", str(error), remedy), *findings]
-    database, temporal, sandbox = await asyncio.gather(
+    database, temporal, sandbox, runtimes = await asyncio.gather(
         _check_database(home, settings),
         _check_temporal(home, settings),
         asyncio.to_thread(machine.check_sandbox, home, settings),
+        check_runtimes(home, settings),
     )
     valid = ok("settings", f"valid, with the home at {home.path}")
-    return [valid, *database, temporal, sandbox, *findings]
+    return [valid, *database, temporal, sandbox, *runtimes, *findings]
 
 
 async def _check_database(home: Home, settings: Settings) -> list[Finding]:

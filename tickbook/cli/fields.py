@@ -22,6 +22,7 @@ _OF_CALENDAR = {"holidays", "except"}
 _OF_DEFINITION = (
     "script",
     "main_class",
+    "image",
     "sha256",
     "run",
     "command",
@@ -79,6 +80,8 @@ class Inputs:
     """One argument for the script. May be repeated."""
     input: str | None = None
     """A JSON object, or @FILE."""
+    image: str | None = None
+    """Under a Kubernetes runtime, the container image in place of the runtime's."""
     runtime: str | None = None
     """One of the operator's profiles."""
     timeout_seconds: int | None = None
@@ -183,7 +186,7 @@ def _definition(before: Json, changes: Json) -> Json:
             raise Misused("give either --deliver or --deliver-run")
         line = changes.pop("deliver_run")
         changes["deliver"] = line and {"run": _words(line, "--deliver-run"), "args": args}
-    definition |= changes
+    definition |= {"image": before.get("image")} | changes
     if "deliver_args" in definition:
         args = definition.pop("deliver_args") or []
         definition["deliver"] = (definition.get("deliver") or {}) | {"args": args}

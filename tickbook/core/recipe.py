@@ -74,6 +74,7 @@ class Recipe(StrictValue):
     deliver: Script | CommandLine | None = None
     input: dict[str, Any] = {}
     runtime: str
+    image: str | None = None
     dependencies: list[str] = []
     workflow: str | None = None
     workflow_sha256: str | None = None

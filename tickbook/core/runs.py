@@ -11,7 +11,9 @@ Trigger = Literal["scheduled", "rerun", "manual"]
 Cause = Literal["tick", "request", "retry", "auto_recover", "backfill"]
 EndState = Literal["SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED", "INTERRUPTED"]
 RunState = Literal["PENDING", "RUNNING", EndState]
-Stage = Literal["offered", "held", "launched", "closed"]
+Stage = Literal["offered", "held", "submitted", "launched", "closed"]
+"""Only a remote run is ever `submitted`: it has a job, but its script has not started."""
+ExecutorName = Literal["local", "kubernetes", "ray"]
 
 A_FREE_SLOT = "a free slot"
 CANCELLED_BY = "cancelled by "
@@ -101,6 +103,8 @@ class Outcome(Value):
     deliver_sha256: str | None = None
     project_sha256: str | None = sparse(None)
     project_commit: str | None = sparse(None)
+    executor: ExecutorName | None = sparse(None)
+    cluster_job: str | None = sparse(None)
     output_sha256: str | None = None
     budget_micros: int | None = None
     cost_micros: int = 0
@@ -133,8 +137,14 @@ class Start(Value):
     script_sha256: str
     deliver_sha256: str | None = None
     project: ProjectVersion | None = sparse(None)
+    executor: ExecutorName = sparse("local")
+    cluster_job: str | None = sparse(None)
     handle: str | None = None
     """How its executor finds it again. 0.1.3 stored none, and used the run's id."""
+
+    @property
+    def is_remote(self) -> bool:
+        return self.executor != "local"
 
     def outcome(
         self, state: EndState, reason: str | None, ended_at: datetime, seconds: float, **more: Any
@@ -148,6 +158,8 @@ class Start(Value):
             deliver_sha256=self.deliver_sha256,
             project_sha256=self.project.sha256 if self.project else None,
             project_commit=self.project.commit if self.project else None,
+            executor=self.executor,
+            cluster_job=self.cluster_job,
             budget_micros=self.allowance.budget_micros,
             cost_micros=self.allowance.cost(seconds),
             **more,
@@ -205,12 +217,12 @@ class Claim(Value):
     """Still true once closed if no runner took it at its tick: then it never was a run."""
     waiting_for: str | None = None
     queued: bool = sparse(False)
-    """It has joined its pool's line, and so has no deadline for its start."""
+    """It has joined its pool's line or its cluster's, and so has no deadline for its start."""
     report: Report | None = None
 
     @property
     def waiting(self) -> bool:
-        return self.stage in ("offered", "held")
+        return self.stage in ("offered", "held", "submitted")
 
 
 def never_started(state: EndState, reason: str, now: datetime, *, waited: bool = False) -> Report:

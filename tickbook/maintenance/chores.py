@@ -40,6 +40,7 @@ async def do_chores(
         "revival": (5, revival.start_missing),
         "stop cancelled runs": (0.25, runner.stop_cancelled),
         "stop disowned runs": (runners.HEARTBEAT_SECONDS, runner.stop_disowned),
+        "adopt remote runs": (runners.HEARTBEAT_SECONDS, runner.adopt_remote),
         "tidy": (60, runner.tidy),
         "garbage": (10, OldGarbage(runner.is_near_a_launch).collect_if_grown),
         "expire": (60, partial(retention.expire, service)),

@@ -9,7 +9,7 @@ from functools import partial
 from tickbook.core.leads import lead_of
 from tickbook.core.runs import A_FREE_SLOT, Attempt, Report, Start, never_started
 from tickbook.faults import fault_point
-from tickbook.runner.executor import Workload, WorkloadGone
+from tickbook.runner.executor import Disowned, Workload, WorkloadGone
 from tickbook.runner.failure import StartFailure, reason_for
 from tickbook.runner.inputs import write_input
 from tickbook.runner.monitor import RunMonitor
@@ -53,14 +53,28 @@ class Execution:
         elif not (self.start or self._reporting or self.task.cancelling()):
             self.task.cancel()
 
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.start and self.start.is_remote)
+
+    def abandon(self, why: str) -> None:
+        """This worker is done with the run. A local one must end, but a remote one goes on."""
+        if not self.is_remote:
+            self.stop(why)
+        elif not self._reporting:
+            self.task.cancel()
+
     async def _run_and_report(self, work: Coroutine[None, None, Report | None]) -> None:
         """`work` gives None if the run was withdrawn before its launch."""
         try:
             report = await work
         except asyncio.CancelledError:
-            if self.start is None:  # Otherwise the worker is leaving, and the next one adopts it.
+            # A local run that has started is left as it is, for the next worker to adopt.
+            if self.start is None or self.is_remote:
                 self._clean_up()
             raise
+        except Disowned:
+            report = None
         except Exception as error:
             report = self._report_of(error)
             self._discard_workload()  # The report frees its place, so the script must end first.
@@ -100,13 +114,13 @@ class Execution:
                 await self._parts.pool_line.turn(run.id)
             if may_have_changed or run.pool:
                 spec = await self._load(run)
-            if await self._take_slot(run):
+            if await self._take_slot(spec):
                 spec = await self._load(run)
             workload = self._workload
             if not (workload and workload.is_ready() and (spec is prepared or spec == prepared)):
                 workload = await self._prepare(spec)
             if self._slot is None:  # It was given back during slow work.
-                await self._take_slot(run)
+                await self._take_slot(spec)
             if run.pool:
                 await self._reserve_credits(spec)
             match await self._launch(spec, workload):
@@ -140,9 +154,11 @@ class Execution:
         self._workload = await self._parts.executor.prepare(spec, write, self._wait_without_slot)
         return self._workload
 
-    async def _take_slot(self, run: Attempt) -> bool:
-        """Returns whether it had to wait."""
-        slots = self._parts.slots
+    async def _take_slot(self, spec: RunSpec) -> bool:
+        """Returns whether it had to wait. A remote run needs no slot, since it is not run here."""
+        if spec.runtime.is_remote:
+            return False
+        slots, run = self._parts.slots, spec.run
         self._slot = slots.ask(self.schedule_id, scheduled=run.trigger == "scheduled")
         if self._slot.granted.is_set():
             return False
@@ -160,6 +176,8 @@ class Execution:
             script_sha256=workload.sha256("main"),
             deliver_sha256=workload.sha256("deliver") if spec.deliver else None,
             project=workload.notes.project,
+            executor=workload.executor,
+            cluster_job=workload.job,
             handle=workload.handle,
         )
         try:
@@ -179,7 +197,8 @@ class Execution:
         return await self._monitor(workload, self.start)
 
     async def _attach(self, start: Start, handle: str) -> Report:
-        self._slot = self._parts.slots.occupy(self.schedule_id)
+        if not start.is_remote:
+            self._slot = self._parts.slots.occupy(self.schedule_id)
         try:
             self._workload = await self._parts.executor.attach(handle)
         except WorkloadGone as gone:

@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from tickbook.core.runs import ExecutorName
 from tickbook.runner.inputs import RunNotes
 from tickbook.runner.spec import OnWait, RunSpec
 
@@ -22,7 +23,10 @@ class Result(NamedTuple):
     """None if the step never ran."""
     ended_at: datetime
     stopped_for: str | None
-    """The executor's own cause, such as `timeout`, or the reason that was given to `stop`."""
+    """The executor's own cause, such as `timeout`, or the reason that was given to `stop`.
+
+    With `start_failed`, the detail is the whole reason.
+    """
     detail: str
     output: Path
 
@@ -31,11 +35,18 @@ class WorkloadGone(Exception):
     """Its text becomes the reason why the run is `INTERRUPTED`."""
 
 
+class Disowned(Exception):
+    """A remote run was withdrawn before its script started, or another worker has taken it over."""
+
+
 class Workload(Protocol):
     """One run in an executor's care. Once it has started, it outlives the worker."""
 
     handle: str
     """Stored on the claim at the launch, so that a later worker can attach."""
+    executor: ExecutorName
+    job: str | None
+    """Its name in its cluster."""
     notes: RunNotes
     secrets: list[str]
     deliver_input: Path
@@ -59,12 +70,12 @@ class Workload(Protocol):
     def loss(self) -> str | None:
         """The reason to fail the run, if its files were lost while it ran."""
 
-    def save_checkpoint(self, text: str) -> None: ...
+    async def save_checkpoint(self, text: str) -> None: ...
 
     def load_checkpoint(self) -> str | None: ...
 
     def discard(self) -> None:
-        """Kill whatever is alive, and remove everything."""
+        """Kill whatever is alive and remove everything, unless another worker now follows it."""
 
 
 class Executor(Protocol):

@@ -43,7 +43,9 @@ class RunMonitor:
         result = await self._follow("main", 0)
         verdict = self._judge(result)
         if result.started_at is None:
-            return never_started(verdict[0], verdict[1] or "", result.ended_at)
+            outcome = never_started(verdict[0], verdict[1] or "", result.ended_at).outcome
+            where = {"executor": self.start.executor, "cluster_job": self.start.cluster_job}
+            return Report(outcome=outcome.model_copy(update=where))
         self.start = self.start.model_copy(update={"at": result.started_at})
         if verdict[0] == "SUCCEEDED":
             result, verdict = await self._store_and_deliver(result)
@@ -87,7 +89,7 @@ class RunMonitor:
             pool = self.parts.service.pool
             offset = await persistently(lambda: run_files.log_length(pool, self.run_id))
             checkpoint = _Checkpoint(collected=summary, log_offset=offset)
-            self.workload.save_checkpoint(checkpoint.model_dump_json())
+            await self.workload.save_checkpoint(checkpoint.model_dump_json())
         self.workload.start("deliver", max(self.start.allowance.seconds - self.seconds, 0.001))
         result = await self._follow("deliver", checkpoint.log_offset)
         state, reason = self._judge(result)
@@ -108,6 +110,8 @@ class RunMonitor:
                 return "FAILED", "memory: it passed its runtime's limit"
             case "launch_failed" | "left_running":
                 return "FAILED", as_reason(f"{result.stopped_for}: {result.detail}")
+            case "start_failed":
+                return "FAILED", as_reason(result.detail)
             case "keeper_lost":
                 return "INTERRUPTED", f"keeper_lost: {result.detail}"
             case why:

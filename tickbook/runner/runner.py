@@ -3,13 +3,14 @@
 import asyncio
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import structlog
 
 from tickbook.core.facts import Closing
-from tickbook.core.runs import CANCELLED_BY, Attempt, never_started
+from tickbook.core.runs import CANCELLED_BY, Attempt, Start, never_started
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.execution import Execution
 from tickbook.runner.executor import Executor
@@ -40,9 +41,13 @@ class Runner:
         self._leaving = False
 
     @classmethod
-    async def start(cls, service: Service, announcer: Announcer, executor: Executor) -> "Runner":
+    async def start(
+        cls, service: Service, announcer: Announcer, executor_for: Callable[[str], Executor]
+    ) -> "Runner":
+        """`executor_for` is given the runner's id."""
         runner_id = runner_id_of(service.home.runner)
         await service.witness.begin(runner_id)
+        executor = executor_for(runner_id)
         runner = cls(RunnerParts(service, runner_id, announcer, executor))
         await runner._adopt()
         return runner
@@ -105,7 +110,12 @@ class Runner:
             owned = await claims.owned_by(self._pool, self._id)
             for execution in executions:
                 if execution.run_id not in owned:
-                    execution.stop(WRITTEN_OFF)
+                    execution.abandon(WRITTEN_OFF)
+
+    async def adopt_remote(self) -> None:
+        """Follow the remote runs of workers that have stopped or fallen silent."""
+        found = await claims.adopt_remote(self._pool, self._id, self._region, [*self._executions])
+        self._follow([run for run in found if run[0] not in self._executions and not self._leaving])
 
     async def beat(self) -> None:
         sandboxed = self._parts.executor.sandboxed
@@ -116,11 +126,13 @@ class Runner:
         await self._parts.executor.tidy()
 
     async def interrupt_runs(self) -> None:
-        """End every script, and wait a limited time for their ends to reach the journal."""
+        """End every local script, and wait a limited time for their ends to reach the journal."""
         self._leaving = True
-        launched = [each.run_id for each in self._executions.values() if each.start]
+        launched = [
+            run_id for run_id, each in self._executions.items() if each.start and not each.is_remote
+        ]
         for execution in self._executions.values():
-            execution.stop(SHUT_DOWN)
+            execution.abandon(SHUT_DOWN)
 
         async def journaled() -> None:
             while await persistently(lambda: claims.still_open(self._pool, launched)):
@@ -148,11 +160,14 @@ class Runner:
     async def _adopt(self) -> None:
         await persistently(lambda: claims.give_back(self._pool, self._id))
         launched = await persistently(lambda: claims.launched_by(self._pool, self._id))
-        handles = {run_id: start.handle or run_id for run_id, _, start in launched}
-        self._parts.executor.discard_all_but(set(handles.values()))
+        handles = {start.handle or run_id for run_id, _, start in launched}
+        self._parts.executor.discard_all_but(handles)
+        self._follow(launched)
+
+    def _follow(self, launched: list[tuple[str, str, Start]]) -> None:
         for run_id, schedule_id, start in launched:
             execution = Execution(self._parts, schedule_id, run_id)
-            execution.adopt(start, handles[run_id])
+            execution.adopt(start, start.handle or run_id)
             self._track(execution)
         if launched:
             log.info("adopted runs", count=len(launched))

@@ -67,3 +67,15 @@ class Header:
         """A script that has only this header."""
         lines = tomli_w.dumps(self.table).split("\n") if self.table else []
         return "".join(f"# {line}\n" for line in ("/// script", *lines, "///"))
+
+
+def overriding_variables(settings: dict[str, Any]) -> set[str]:
+    """The variables that uv must not see if it is to honour these `[tool.uv]` settings.
+
+    uv prefers a variable, so a machine's mirror of PyPI would replace a script's private index.
+    """
+    overriding = {f"UV_{key.upper().replace('-', '_')}" for key in settings if key != "index"}
+    indexes = listed if isinstance(listed := settings.get("index"), list) else []
+    if "index-url" in settings or any(isinstance(i, dict) and i.get("default") for i in indexes):
+        overriding |= {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}
+    return overriding

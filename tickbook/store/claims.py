@@ -1,10 +1,12 @@
 """One row for each open attempt: offered, held by a runner, launched, closed.
 
+A remote run's launch only makes it `submitted`. Its agent takes the last step to `launched`.
+
 Every step is one conditional update, so a launch happens at most once, a withdrawal either beats
 the launch or loses to it, and only the first report counts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -15,6 +17,7 @@ from tickbook.core.runs import CANCELLED_BY, Attempt, Report, Start, never_start
 from tickbook.core.state import State
 from tickbook.store import pools
 from tickbook.store.database import Connection, Sql, now
+from tickbook.store.heartbeats import ALIVE
 
 _DEADLINE = "CASE WHEN ahead THEN take_by ELSE start_by END"
 _SOON = "interval '5 seconds'"
@@ -114,15 +117,21 @@ async def launch(
     pooled = [run.id for run, _ in asked if run.pool]
     waiting = await pools.must_wait(connection, runner_id, pooled) if pooled else set()
     starts = {run.id: start.model_dump_json() for run, start in asked if run.id not in waiting}
+    remote = [run.id for run, start in asked if start.is_remote]
     rows = await connection.fetch(
-        """UPDATE claims SET stage = 'launched', start = asked.start, waiting_for = NULL,
-               in_line = false, nudge_at = NULL
-           FROM unnest($2::text[], $3::text[]) AS asked (run_id, start)
-           WHERE claims.run_id = asked.run_id AND runner_id = $1 AND stage IN ('held', 'launched')
+        """UPDATE claims SET stage = CASE WHEN remote THEN 'submitted' ELSE 'launched' END,
+               start = CASE WHEN NOT remote THEN asked.start END,
+               submission = CASE WHEN remote THEN asked.start END,
+               waiting_for = NULL, in_line = false, start_by = NULL, nudge_at = NULL
+           FROM (SELECT *, run_id = ANY($4) AS remote
+                 FROM unnest($2::text[], $3::text[]) AS given (run_id, start)) AS asked
+           WHERE claims.run_id = asked.run_id AND runner_id = $1
+               AND stage IN ('held', 'submitted', 'launched')
            RETURNING claims.run_id""",
         runner_id,
         list(starts),
         list(starts.values()),
+        remote,
     )
     launched = {row["run_id"] for row in rows}
     return {
@@ -138,7 +147,7 @@ async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]
                 nudge_at = now() + {_MUCH_LATER}
             FROM unnest($2::text[], $3::text[]) AS told (run_id, report)
             WHERE claims.run_id = told.run_id AND runner_id = $1
-                AND stage IN ('held', 'launched')""",
+                AND stage IN ('held', 'submitted', 'launched')""",
         runner_id,
         [run_id for run_id, _ in reports],
         [report.model_dump_json() for _, report in reports],
@@ -148,7 +157,7 @@ async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]
 async def close_unlaunched(sql: Sql, closings: Sequence[Closing]) -> None:
     await sql.executemany(
         """UPDATE claims SET stage = 'closed', report = $3, nudge_at = now() + interval '2 seconds'
-           WHERE run_id = $1 AND stage IN ('offered', 'held') AND (ahead OR NOT $2)""",
+           WHERE run_id = $1 AND stage IN ('offered', 'held', 'submitted') AND (ahead OR NOT $2)""",
         [(each.run_id, each.only_if_ahead, each.report.model_dump_json()) for each in closings],
     )
 
@@ -181,11 +190,34 @@ async def still_open(sql: Sql, run_ids: Sequence[str]) -> set[str]:
     return {row[0] for row in rows}
 
 
-async def launched_by(sql: Sql, runner_id: str) -> list[tuple[str, str, Start]]:
+async def launched_by(
+    sql: Sql, runner_id: str, *, remote_too: bool = False
+) -> list[tuple[str, str, Start]]:
     """The run id, schedule id and start of each run that a runner must answer for."""
     rows = await sql.fetch(
-        "SELECT run_id, schedule_id, start FROM claims WHERE runner_id = $1 AND stage = 'launched'",
+        """SELECT run_id, schedule_id, start FROM claims
+           WHERE runner_id = $1 AND stage = 'launched' AND (submission ISNULL OR $2)""",
         runner_id,
+        remote_too,
+    )
+    return [(row[0], row[1], Start.model_validate_json(row[2])) for row in rows]
+
+
+async def adopt_remote(
+    sql: Sql, runner_id: str, region: str, followed: Collection[str]
+) -> list[tuple[str, str, Start]]:
+    """Take the region's remote runs that no worker follows. Returns them as `launched_by` does."""
+    rows = await sql.fetch(
+        f"""UPDATE claims SET runner_id = $1 WHERE run_id IN (
+                SELECT run_id FROM claims
+                WHERE submission NOTNULL AND region = $2 AND stage <> 'closed'
+                    AND (runner_id = $1 AND run_id <> ALL($3) OR runner_id <> $1
+                         AND runner_id NOT IN (SELECT id FROM runners WHERE {ALIVE}))
+                FOR UPDATE SKIP LOCKED)
+            RETURNING run_id, schedule_id, coalesce(start, submission)""",
+        runner_id,
+        region,
+        followed,
     )
     return [(row[0], row[1], Start.model_validate_json(row[2])) for row in rows]
 

@@ -12,6 +12,8 @@ from tickbook.store.database import Sql
 from tickbook.store.runners import ALIVE
 
 OVERDUE_AFTER = timedelta(minutes=1)
+_CLUSTER_OVERDUE_AFTER = timedelta(minutes=10)
+"""A healthy cluster may need minutes to add a node and pull an image."""
 
 
 class Overdue(NamedTuple):
@@ -42,6 +44,11 @@ async def overdue(sql: Sql, by: timedelta = OVERDUE_AFTER) -> dict[str, Overdue]
                     AND (start_by NOTNULL
                          OR region NOT IN (SELECT region FROM runners WHERE {ALIVE}))
               UNION ALL
+                SELECT claims.schedule_id, 2, 'not_launched'
+                FROM claims JOIN runs ON runs.id = run_id
+                WHERE stage = 'submitted' AND trigger = 'scheduled'
+                    AND (submission::json ->> 'at')::timestamptz < now() - $3::interval
+              UNION ALL
                 SELECT schedule_id, 3, 'clock' FROM heads
                 WHERE NOT finished AND status = 'ACTIVE' AND signed_at > now() + $1::interval
               UNION ALL
@@ -53,5 +60,6 @@ async def overdue(sql: Sql, by: timedelta = OVERDUE_AFTER) -> dict[str, Overdue]
             WHERE NOT direct ORDER BY id, rank""",
         by,
         OVERDUE_AFTER,
+        _CLUSTER_OVERDUE_AFTER,
     )
     return {schedule_id: Overdue(name, why) for schedule_id, name, why in rows}

@@ -11,7 +11,7 @@ _OPEN = """(
     SELECT id, name, heads.org_id, status, holes, watermark, heads.state,
         make_interval(secs => (terms::json #>> '{policy,delay_seconds}')::int) AS delay
     FROM heads JOIN schedules ON id = schedule_id WHERE NOT finished AND NOT archived) AS open"""
-_WAITING = "stage IN ('offered', 'held') AND NOT ahead"
+_WAITING = "stage IN ('offered', 'held', 'submitted') AND NOT ahead"
 # From the tick, not from when its run was opened, so that a late decision counts as lag too.
 _LAG = """(
     SELECT extract(epoch FROM coalesce(started_at, (start::json ->> 'at')::timestamptz)

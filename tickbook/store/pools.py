@@ -1,6 +1,7 @@
 """Pools, and the line of runs that wait for a place in each.
 
-A place is a launched claim, so it is free again exactly when its run is reported or written off.
+A place is a claim that is launched, or submitted to a cluster. It is therefore free again exactly
+when its run is reported or written off.
 """
 
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from tickbook.store.database import Connection, Sql
 from tickbook.store.heartbeats import ALIVE
 
+_HAS_A_PLACE = "stage IN ('submitted', 'launched')"
 _TICKS_THEN_OLDEST = "runs.trigger <> 'scheduled', runs.due_at, runs.opened_seq, runs.id"
 
 
@@ -45,7 +47,7 @@ async def sizes(sql: Sql, org_id: str) -> dict[str, int]:
 async def members(sql: Sql, org_id: str) -> list[Member]:
     """Those that wait are in the order in which they will start."""
     rows = await sql.fetch(
-        f"""SELECT pool, run_id, schedules.name, stage = 'launched'
+        f"""SELECT pool, run_id, schedules.name, {_HAS_A_PLACE}
             FROM claims JOIN runs ON runs.id = run_id
                 JOIN schedules ON schedules.id = claims.schedule_id
             WHERE claims.org_id = $1 AND pool NOTNULL AND NOT ahead AND stage <> 'closed'
@@ -75,9 +77,9 @@ async def next_in_line(sql: Sql, runner_id: str) -> set[str]:
         f"""SELECT run_id FROM (
                 SELECT run_id, runner_id, stage, claims.org_id, pool, row_number() OVER (
                     PARTITION BY claims.org_id, pool
-                    ORDER BY stage <> 'launched', {_TICKS_THEN_OLDEST}) AS place
+                    ORDER BY stage = 'held', {_TICKS_THEN_OLDEST}) AS place
                 FROM claims JOIN runs ON runs.id = run_id
-                WHERE pool NOTNULL AND (stage = 'launched' OR stage = 'held' AND in_line
+                WHERE pool NOTNULL AND ({_HAS_A_PLACE} OR stage = 'held' AND in_line
                     AND (runner_id = $1 OR runner_id IN (SELECT id FROM runners WHERE {ALIVE})))
             ) AS line LEFT JOIN pools ON pools.org_id = line.org_id AND name = pool
             WHERE runner_id = $1 AND stage = 'held' AND place <= coalesce(size, 1)""",

@@ -96,7 +96,9 @@ async def _close_claims(connection: Connection, backed_up_at: datetime) -> None:
     for (runner_id,) in await connection.fetch(
         "SELECT DISTINCT runner_id FROM claims WHERE runner_id IS NOT NULL"
     ):
-        await runners.interrupt_runs(connection, runner_id, OUTCOME_UNKNOWN, backed_up_at)
+        await runners.interrupt_runs(
+            connection, runner_id, OUTCOME_UNKNOWN, backed_up_at, remote_too=True
+        )
     report = never_started("INTERRUPTED", OUTCOME_UNKNOWN, backed_up_at)
     waiting = await connection.fetch("SELECT run_id FROM claims WHERE stage <> 'closed'")
     await claims.close_unlaunched(

@@ -41,11 +41,12 @@ async def alive(sql: Sql) -> list[Worker]:
 
 
 async def write_off_lost(pool: Pool) -> list[str]:
-    """End the runs of every runner that has been silent too long. Returns their hosts."""
+    """End the local runs of every runner that has been silent too long. Returns their hosts."""
     async with transaction(pool) as connection:
         lost = await connection.fetch(
             """SELECT * FROM runners WHERE seen_at < now() - $1::interval
-               AND id IN (SELECT runner_id FROM claims) FOR UPDATE SKIP LOCKED""",
+               AND id IN (SELECT runner_id FROM claims WHERE submission ISNULL)
+               FOR UPDATE SKIP LOCKED""",
             LOST_AFTER,
         )
         for runner in lost:
@@ -54,10 +55,12 @@ async def write_off_lost(pool: Pool) -> list[str]:
     return [runner["host"] for runner in lost]
 
 
-async def interrupt_runs(sql: Sql, runner_id: str, reason: str, last_seen: datetime) -> None:
+async def interrupt_runs(
+    sql: Sql, runner_id: str, reason: str, last_seen: datetime, *, remote_too: bool = False
+) -> None:
     reports = [
         (run_id, Report(outcome=start.interrupted(reason, last_seen)))
-        for run_id, _, start in await claims.launched_by(sql, runner_id)
+        for run_id, _, start in await claims.launched_by(sql, runner_id, remote_too=remote_too)
     ]
     await claims.report(sql, runner_id, reports)
     await claims.give_back(sql, runner_id)

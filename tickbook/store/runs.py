@@ -16,11 +16,12 @@ from tickbook.store.runners import ALIVE
 
 _SELECT = f"""
     SELECT runs.*, payload, key_id, signature, schedules.direct, schedules.name AS schedule_name,
-        claims.start, claims.waiting_for, claims.cancelled_by,
+        claims.start, claims.submission, claims.waiting_for, claims.cancelled_by,
         CASE WHEN claims.in_line THEN ARRAY(
             SELECT name || ' (' || run_id || ')'
             FROM claims AS holder JOIN schedules ON schedules.id = holder.schedule_id
-            WHERE holder.org_id = $1 AND holder.pool = claims.pool AND holder.stage = 'launched'
+            WHERE holder.org_id = $1 AND holder.pool = claims.pool
+                AND holder.stage IN ('submitted', 'launched')
             ORDER BY name, run_id) END AS pool_holders,
         claims.region IN (SELECT region FROM runners WHERE {ALIVE}) AS has_worker,
         clock_timestamp() AS now
@@ -53,6 +54,7 @@ class Run:
     receipt: Envelope
     event: AttemptOpened | AttemptEnded
     start: Start | None
+    submission: Start | None
     waiting_for: str | None
     pool_holders: list[str] | None
     """If it waits for a place in its pool, the runs that have one."""
@@ -116,4 +118,5 @@ def _run(row: Row) -> Run:
         receipt=envelope_of(row),
         event=event_of(row["payload"]),
         start=row["start"] and Start.model_validate_json(row["start"]),
+        submission=row["submission"] and Start.model_validate_json(row["submission"]),
     )

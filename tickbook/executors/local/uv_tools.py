@@ -11,18 +11,13 @@ from packaging.specifiers import SpecifierSet
 
 from tickbook.executors.local.inherited import inherited_environment
 from tickbook.runner.failure import StartFailure
+from tickbook.sources.header import overriding_variables
 from tickbook.stack.tools import Tool
 
 
 def uv_variables(settings: dict[str, Any]) -> dict[str, str]:
-    """The worker's `UV_*` variables, except those that would override these settings.
-
-    uv prefers a variable, so a worker's mirror of PyPI would replace a script's private index.
-    """
-    overriding = {f"UV_{key.upper().replace('-', '_')}" for key in settings if key != "index"}
-    indexes = listed if isinstance(listed := settings.get("index"), list) else []
-    if "index-url" in settings or any(isinstance(i, dict) and i.get("default") for i in indexes):
-        overriding |= {"UV_DEFAULT_INDEX", "UV_INDEX_URL"}
+    """The worker's `UV_*` variables, except those that would override these settings."""
+    overriding = overriding_variables(settings)
     return inherited_environment() | {
         name: value
         for name, value in os.environ.items()

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 
+from tickbook.core.runs import ExecutorName
 from tickbook.executors.local.environments import Environment
 from tickbook.executors.local.folders import RunFolder
 from tickbook.executors.local.keeper import Keeper, Process
@@ -19,6 +20,9 @@ FOLDER_LOST = "worker_disk: the run's folder was removed while it ran"
 
 
 class LocalWorkload:
+    executor: ExecutorName = "local"
+    job: str | None = None
+
     def __init__(
         self,
         keeper: Keeper,
@@ -111,7 +115,7 @@ class LocalWorkload:
             return DISK_FULL
         return None if self._folder.staged.exists() else FOLDER_LOST
 
-    def save_checkpoint(self, text: str) -> None:
+    async def save_checkpoint(self, text: str) -> None:
         write_private(self._folder.checkpoint, text)
 
     def load_checkpoint(self) -> str | None:

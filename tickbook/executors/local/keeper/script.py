@@ -10,9 +10,9 @@ from typing import Protocol
 from tickbook.core import limits
 from tickbook.executors.local.keeper import tree
 from tickbook.executors.local.keeper.children import Children, Family
-from tickbook.executors.local.keeper.log import Log
 from tickbook.executors.local.keeper.loop import Loop, Timer
 from tickbook.executors.local.keeper.protocol import Ending, Launch
+from tickbook.runner.log import Log
 
 _READ_BYTES = 64 * limits.KIB
 """The most that is read from one script in a turn, so that a flood holds up no other script."""

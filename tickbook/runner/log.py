@@ -1,4 +1,7 @@
-"""A script's output, masked and capped, held until the worker confirms it."""
+"""A script's output, masked and capped, held until it is known to be stored.
+
+The keeper and the remote agent both use it, so it needs only the standard library.
+"""
 
 from collections.abc import Sequence
 
@@ -27,7 +30,7 @@ class Log:
         self._keep(self._masker.feed(data))
 
     def write_line(self, line: bytes) -> None:
-        """Add a line of the keeper's own, after ending any unfinished line of the script's."""
+        """Add a line of Tickbook's own, after ending any unfinished line of the script's."""
         self.write(line if self.last_words[-1:] in (b"", b"\n") else b"\n" + line)
 
     def close(self) -> None:
