@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import tarfile
+import zipfile
 from datetime import timedelta
 
 import asyncpg
@@ -11,6 +12,7 @@ import asyncpg
 from tests.support.client import A_DAY, SELDOM, unique
 from tests.support.projects import deploy, git, lock, write_files
 from tests.support.waiting import wait_for
+from tests.team.samples import module
 from tickbook.sources.packing import pack
 from tickbook.store import catalog, projects
 
@@ -22,23 +24,6 @@ requires-python = ">=3.11"
 requires = ["uv_build"]
 build-backend = "uv_build"
 """
-COMMAND = {
-    "id": "orders",
-    "input_schema": {"properties": {"since": {"type": "string"}}},
-    "output_schema": {
-        "properties": {"items": {"type": "array", "items": {"properties": {"id": {}, "at": {}}}}}
-    },
-    "schedulable": {},
-    "incremental": {
-        "since_param": "since",
-        "items_field": "items",
-        "cursor_field": "id",
-        "watermark_from": "at",
-        "initial": "epoch",
-    },
-}
-HANDLER = """def {}(inputs, context):
-    return {{"items": [{{"id": 7, "at": "2026-01-01T01:00:00Z"}}]}}"""
 
 
 def schedule(name, *words, **fields):
@@ -49,12 +34,6 @@ def ran(api, name):
     run = api.ended(api.run_now(name), 90)
     assert run["state"] == "SUCCEEDED", (run["reason"], api.logs(run["id"]))
     return api.logs(run["id"]), run
-
-
-def module_files(name):
-    manifest = {"id": name, "version": "1", "commands": [COMMAND | {"id": name}]}
-    handler = HANDLER.format(name.replace("-", "_"))
-    return {"shop/module.json": json.dumps(manifest), "shop/handlers/handler.py": handler}
 
 
 def test_a_repository_is_deployed_changed_and_rolled_back(cli, api):
@@ -103,7 +82,7 @@ schedules:
 
 def test_a_file_with_an_error_leaves_no_module_workflow_pool_or_project(cli, api):
     name = unique()
-    write_files(cli.folder, module_files(name))
+    zipfile.ZipFile(io.BytesIO(module("shipped"))).extractall(cli.folder / "shop")
 
     def write(timing):
         text = f"""project: {{name: {name}, root: .}}
@@ -111,15 +90,16 @@ modules: [shop]
 pools: {{{name}: 2}}
 workflows:
   - name: {name}
-    definition: {{command: {name}, deliver: {{run: [sh, store.sh]}}}}
+    definition: {{command: shipped.fetch, deliver: {{run: [sh, store.sh]}}}}
 schedules:
   - {{name: {name}, workflow: {name}, pool: {name}, {timing}}}"""
         write_files(cli.folder, {"all.yaml": text, "store.sh": 'cat "$TICKBOOK_INPUT_FILE"'})
 
     write("cron: '@reboot'")
     assert "Nothing was applied" in cli.refused("apply", "all.yaml")
-    for kind in ("projects", "modules", "pools", "workflows"):
+    for kind in ("projects", "pools", "workflows"):
         api.call("GET", f"/{kind}/{name}", expect=404)
+    api.call("GET", "/modules/shipped", expect=404)
 
     write("interval: 300d")
     window = ("--from", A_DAY["window_start"], "--to", A_DAY["window_end"])
@@ -128,7 +108,8 @@ schedules:
     api.created.append(name)
     assert [change["kind"] for change in made] == ["project", "module", "workflow", "pool"]
     log, run = ran(api, name)
-    assert json.loads(log) == json.loads(tried) == [{"id": 7, "at": "2026-01-01T01:00:00Z"}]
+    assert json.loads(log) == json.loads(tried)
+    assert [item["id"] for item in json.loads(log)] == [0, 1, 2, 3, 4]
     assert run["project_sha256"] == api.get(f"/projects/{name}")["sha256"]
 
 
