@@ -26,6 +26,9 @@ class Explanation(Reply):
     entries: list[ExplainedEntry] = Field(
         description="A few of them: the first that are not covered, and then the newest."
     )
+    late_runs: list[Run] = Field(
+        [], description="Recent incremental runs that delivered late items dated within the range."
+    )
     inputs: list["Explanation"] = []
     inputs_left_out: int = Field(
         0, description="How many were explained earlier in this reply, or would make it too long."

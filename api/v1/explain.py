@@ -13,7 +13,7 @@ from tickbook.core.limits import WINDOWS_AT_ONCE
 from tickbook.core.spans import difference
 from tickbook.core.terms import Edge
 from tickbook.core.values import SECOND, Window, floor_second
-from tickbook.store import runs, timeline
+from tickbook.store import late_items, runs, timeline
 from tickbook.store.database import Sql, snapshot
 from tickbook.store.entries import StoredJournals
 
@@ -22,6 +22,7 @@ router = APIRouter(tags=["journal"])
 MOST_PARTS = 100
 MOST_ENTRIES = 3
 MOST_ATTEMPTS = 5
+RUNS_SEARCHED = 2000
 
 
 @router.get("/schedules/{schedule}/explain")
@@ -75,6 +76,14 @@ class _Explainer:
             entry_count=max(sum(counts), len(entries)),
             entries=entries,
         )
+        if found.saved.terms.job.incremental:
+            late = await late_items.runs_for(
+                self.sql, found.id, span, among=RUNS_SEARCHED, limit=MOST_ENTRIES
+            )
+            late_runs = await runs.find(self.sql, self.session.org_id, late)
+            explanation.late_runs = [
+                views.run(run) for run in sorted(late_runs, key=lambda run: run.place)
+            ]
         for edge in _edges(entries, found.saved.terms.after) if touched else []:
             needed = edge.needed_for(touched or span)
             if (edge.schedule_id, needed) in self.explained or len(self.explained) >= MOST_PARTS:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from datetime import timedelta
 
+from tests.chaos.pipeline import PipelineJudge
 from tests.chaos.workload import RECORDS_PER_SECOND
 from tests.support.client import moment
 
@@ -34,6 +35,7 @@ class Judge:
         self.no_accepted_command_was_lost()
         self.no_record_was_lost_or_committed_twice()
         self.credits_balance()
+        PipelineJudge(self).check_all()
 
     def no_attempt_was_launched_twice(self):
         twice = [id for id, n in Counter(run for _, run, _, _ in self.started).items() if n > 1]
@@ -103,6 +105,9 @@ class Judge:
             if kind in ("rename", "edit"):
                 names = [event["terms"]["name"] for event in events if event["type"] == "edited"]
                 assert names.count(mark) == 1, f"{kind} of {schedule} was lost or repeated"
+            elif "attempts" in answer:
+                queued = [e["window"]["start"] for e in events if e["type"] == "rerun_queued"]
+                assert answer["window_start"] in queued, f"a waiting rerun of {schedule} was lost"
             elif kind in ("run-now", "rerun") and reply.status_code != 202:
                 assert answer["id"] in self.runs, f"{kind} of {schedule} was lost"
         for schedule, events in self.events.items():

@@ -84,7 +84,7 @@ def wind_down(api, workload):
         api.post(f"/schedules/{schedule}/resume", **patiently)
     for schedule, last in before.items():
         wait_for(lambda s=schedule, last=last: latest(s)["items"][:1] != last, 150)
-    for schedule in workload.names:
+    for schedule in reversed(workload.names):  # Dependants go first.
         api.call("DELETE", f"/schedules/{schedule}", **patiently)
     wait_for(lambda: not api.get("/schedules")["items"], 60)
     wait_for(

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
+from tests.chaos import pipeline
 from tests.support.client import A_DAY, zipped
 
 RECORDS_PER_SECOND = 2
@@ -95,6 +96,9 @@ class Workload:
         }
         self.incremental = set()
         self.names = dict(self._create(n, interval_seconds) for n in range(schedules))
+        pooled = {"uri": api.script((pipeline.PREAMBLE + WINDOWED).format(**values))}
+        self.pipeline = pipeline.create(api, pooled, interval_seconds)
+        self.names |= self.pipeline
 
     def _create(self, number, interval_seconds):
         name, pick = f"s{number}", self.random.choice
@@ -169,10 +173,14 @@ class Workload:
         else:
             body = A_DAY if kind == "run-now" else {}
             if kind == "rerun":
-                holes = http.get(f"{path}/journal", params={"needs_recovery": True}).json()
-                if not holes.get("items"):
+                # In the pipeline, rerunning a covered entry makes others stale.
+                wanted = {} if schedule in self.pipeline else {"needs_recovery": True}
+                entries = http.get(f"{path}/journal", params=wanted).json()
+                if not entries.get("items"):
                     return
-                body = {"entry": self.random.choice(holes["items"])["id"]}
+                body = {"entry": self.random.choice(entries["items"])["id"]}
+            elif kind == "backfill" and schedule in self.pipeline:
+                body = {"downstream": True}
             reply = http.post(f"{path}/{kind}", json=body)
         if reply.is_success:
             self.accepted.append((schedule, kind, mark, reply))

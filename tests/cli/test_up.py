@@ -35,6 +35,7 @@ def test_the_demo_mends_a_hole_and_after_a_restart_says_how_to_mend_the_next(new
         assert tickets.execute("SELECT count(*) FROM tickets").fetchone()[0] > 20
     before, after = re.findall(r"tickets opened in \[.*\): (\d+)", stack.output())
     assert int(after) > int(before)
+    assert "Late items for this time came at" in stack.output()
     assert "STALE: input_changed: tickets" in stack.output()
 
     two_ticks_on = moment(api.schedule("trips")["next_tick"]).timestamp() + 3

@@ -20,7 +20,9 @@ def explain(schedule: Schedule, time: str | None = None, *, as_json: AsJson = Fa
         Any time inside the window, like 2026-01-31T09:00:00Z. The default is the latest.
     """
     client = Client.connect()
-    found = client.get(f"{client.schedule_path(schedule)}/explain", at=time)
+    path = client.schedule_path(schedule)
+    (time,) = client.bounds(path, time)
+    found = client.get(f"{path}/explain", at=time)
     report(found, as_json, *_lines(found, ""))
 
 
@@ -43,6 +45,8 @@ def _details(part: Json) -> Iterator[str]:
         yield from (_INDENT + line for line in _attempts(entry))
     if more := part["entry_count"] - len(part["entries"]):
         yield f"and {counted(more, 'other entry', 'other entries')}"
+    for run in part["late_runs"]:
+        yield f"Late items for this time came at {run['ended_at'][:19]}Z, with {run['id']}."
     if not (part["covered"] or (ends and part["to"] <= ends)):
         yield f"No window has ended since {ends}." if ends else "No window has ended yet."
     for upstream in part["inputs"]:
@@ -62,6 +66,4 @@ def _attempts(entry: Json) -> Iterator[str]:
             parts.append(f"code {code[:_DIGEST_CHARACTERS]}")
         if run["forced"]:
             parts.append("forced")
-        if run["incremental"] and run["incremental"].get("late_windows"):
-            parts.append("with late items")
         yield ", ".join(parts) + (f": {run['reason']}" if run["reason"] else "")
