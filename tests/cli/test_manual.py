@@ -5,11 +5,13 @@ import shlex
 
 import pytest
 
+from tests.support.client import in_seconds
 from tests.support.manual import examples
 from tickbook.cli.app import build
 from tickbook.cli.schedule_file import read_schedule_file
 
 PAGES = [
+    "pipelines",
     "projects",
     "deploying",
     "cli",
@@ -39,3 +41,12 @@ def test_each_file_shown_applies(cli):
         planned = cli.json("apply", "-", "--dry-run", stdin=text)["changes"]
         listed = read_schedule_file(text.encode(), cli.folder).schedules
         assert [change["name"] for change in planned] == [each.body["name"] for each in listed]
+
+
+def test_the_pipeline_shown_applies_without_a_warning(cli):
+    for name in ("ingest", "rollup", "report"):
+        cli.write(f"jobs/{name}.py", "")
+    (text,) = examples("docs/pipelines.md", "yaml")
+    text = text.replace("2026-01-01T00:00:00Z", in_seconds(-10 * 86400))
+    planned = cli.json("apply", "-", "--dry-run", stdin=text)
+    assert (len(planned["changes"]), planned["warnings"]) == (3, [])
