@@ -47,6 +47,6 @@ def test_the_pipeline_shown_applies_without_a_warning(cli):
     for name in ("ingest", "rollup", "report"):
         cli.write(f"jobs/{name}.py", "")
     (text,) = examples("docs/pipelines.md", "yaml")
-    text = text.replace("2026-01-01T00:00:00Z", in_seconds(-10 * 86400))
+    text = text.replace("2026-01-01", in_seconds(-10 * 86400)[:10])
     planned = cli.json("apply", "-", "--dry-run", stdin=text)
     assert (len(planned["changes"]), planned["warnings"]) == (3, [])
