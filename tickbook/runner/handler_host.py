@@ -6,18 +6,23 @@ handlers need is imported on demand, since every run waits for these imports.
 
 from __future__ import annotations
 
+import builtins
 import json
 import math
 import os
 import sys
 from collections.abc import Coroutine, Iterator
-from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 
 UNREADABLE_OUTPUT = 65
 """The exit status when the handler finished, but what it returned cannot be used."""
 UNREADABLE_KEY = "unreadable_output"
 """With that status, the output file holds the reason under this key."""
+FILES = (Path(__file__), Path(__file__).with_name("railcall.py"))
+"""The host's own files, which must lie side by side."""
 _DEEPEST_SEARCH = 128
 
 
@@ -40,7 +45,7 @@ def main(module_folder: str, function: str) -> int:
     sys.path[:] = [str(module / "handlers"), str(module), *others]
     sys.dont_write_bytecode = True
 
-    result = getattr(import_module("handlers.handler"), function)(inputs, context)
+    result = getattr(_import_handler(context), function)(inputs, context)
     if isinstance(result, Coroutine):
         import asyncio
 
@@ -57,6 +62,22 @@ def main(module_folder: str, function: str) -> int:
         fault = next(_unwritable(result, ""), error)
         return _unreadable(output_file, f"what {function} returned cannot be JSON: {fault}")
     return 0
+
+
+def _import_handler(context: Context) -> ModuleType:
+    """Give it RailCall's helpers before its first line runs, since it may read them there."""
+    railcall = _execute(spec_from_file_location("_tickbook_railcall", FILES[1]))
+    given = {"__rc_helpers__": railcall.helpers(context.workspace, context.connections)}
+    vars(builtins).update(given)  # For the module's other files.
+    return _execute(find_spec("handlers.handler"), **given)
+
+
+def _execute(spec: ModuleSpec | None, **given: object) -> ModuleType:
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    vars(module).update(given)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _context(workspace: Path) -> Context:

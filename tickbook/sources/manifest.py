@@ -20,6 +20,9 @@ FILE_BYTES = 1 * MIB
 
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
 
+_IGNORED_KEYS = ("cursor_stability", "max_watermark_jump_seconds")
+"""Ids are always taken to be stable, and a watermark never passes its run's start."""
+
 _Minutes = Annotated[int, Field(ge=1, le=TEN_YEARS_SECONDS // 60)]
 _V = TypeVar("_V", bound=Value)
 
@@ -128,7 +131,7 @@ def _read_command(entry: object, field: str) -> ModuleCommand:
         raise Invalid("must be an object with an id", field=field)
     inputs = _json_schema(entry.get("input_schema"), f"{field}.input_schema")
     check_schema(inputs, f"{field}.input_schema")
-    command = _validated(ModuleCommand, entry | {"input_schema": inputs}, field)
+    command = _validated(ModuleCommand, _in_own_terms(entry) | {"input_schema": inputs}, field)
     if command.incremental is None:
         return command
     if command.schedulable is None:
@@ -140,6 +143,17 @@ def _read_command(entry: object, field: str) -> ModuleCommand:
     for key, problem in _incremental_faults(command.incremental, inputs, outputs):
         raise Invalid(problem, field=f"{field}.incremental.{key}")
     return command
+
+
+def _in_own_terms(entry: dict[str, Any]) -> dict[str, Any]:
+    """RailCall's manifests may have a switch for `schedulable`, and keys that have no use here."""
+    entry = dict(entry)
+    if isinstance(switch := entry.get("schedulable"), bool):
+        entry["schedulable"] = {} if switch else None
+    for name in ("schedulable", "incremental"):
+        if isinstance(block := entry.get(name), dict):
+            entry[name] = {key: value for key, value in block.items() if key not in _IGNORED_KEYS}
+    return entry
 
 
 def _incremental_faults(

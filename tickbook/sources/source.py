@@ -78,7 +78,7 @@ class ModuleSource(Source):
     async def unpack(self, folder: Path, launcher: list[str]) -> Program:
         module = folder / "module"
         await asyncio.to_thread(modules.unpack, self.file.path, module)
-        host = shutil.copy(handler_host.__file__, folder)
+        host, _ = (shutil.copy(file, folder) for file in handler_host.FILES)
         argv = [*(launcher or ["python"]), str(host), str(module), self.command.function]
         return Program(self.file.sha256, argv, True, Header.read(module / "handlers/handler.py"))
 
