@@ -39,7 +39,7 @@ def execute(text):
 
 def test_each_job_gets_a_name_and_the_settings_above_it():
     imported = read(CRONTAB)
-    assert imported.problems == []
+    assert all("goes to a file" in each.message or "ssh" in each.message for each in imported.problems)
     assert [(stem(s), s.cron, s.timezone, len(s.notify)) for s in imported.schedules] == [
         ("nightly-report", "30 2 * * MON-FRI", "Europe/Berlin", 2),
         ("pg-dump", "@daily", "Asia/Tokyo", 0),
@@ -100,7 +100,14 @@ def test_the_jobs_exit_status_is_the_scripts(command):
         ("RANDOM_DELAY=10", True, "no counterpart"),
         ("MAILTO=root", False, "not a full mail address"),
         ("TZ=Asia/Tokyo", False, "ticks are in Europe/Berlin"),
-        ("PGPASSWORD=x", False, "connection"),
+        ("PGPASSWORD=x", False, "identity's env"),
+        ("@daily sudo -u etl job", False, "sudo and su fail"),
+        ("@daily pgrep job || job", False, "other processes"),
+        ("@daily /usr/bin/ssh host job", False, "~/.ssh"),
+        ("@daily job $(date -d yesterday)", False, "WBC_WINDOW_START"),
+        ("@daily job >> /var/log/job.log 2>&1", False, "not in the run's log"),
+        ("@daily www-data /srv/job", False, "--system"),
+        ("@daily psql postgres://etl:hunter2@db/x", False, "holds a password"),
         ("@daily tar cf $(date +%F).tar .", False, "ends at its first %"),
     ],
 )
@@ -127,3 +134,25 @@ def test_a_system_crontab_says_that_its_users_are_not_kept():
     imported = read("17 * * * * www-data cd / && run-parts /etc/cron.hourly", system=True)
     assert "-c 'cd / && run-parts /etc/cron.hourly'" in imported.schedules[0].script
     assert "runs as the worker's user, not as 'www-data'" in str(imported.problems[0])
+
+
+def test_output_that_is_thrown_away_gets_no_remark():
+    assert read("@daily sh /srv/job >/dev/null 2>&1").problems == []
+
+
+def test_secrets_reach_the_job_through_an_identity_and_no_script(cli, api):
+    cli.write(
+        "crontab",
+        "@yearly true\nPGPASSWORD='hunter 2'\nDB=postgres://u:swordfish@db/x\n"
+        "@yearly API_TOKEN=abc123xyz printenv PGPASSWORD DB API_TOKEN | wc -c\n",
+    )
+    written = cli("import", "crontab", "crontab", "--timezone", "UTC").stdout
+    assert not any(secret in written for secret in ("hunter", "swordfish", "abc123xyz"))
+    cli.write("jobs.yaml", written)
+    plain, secret = (each["id"] for each in cli.json("apply", "jobs.yaml")["changes"])
+    api.created += [plain, secret]
+    shown = api.schedule(plain)
+    assert (shown["windows"], shown["clock_change"]) == ("whole", "once")
+    assert shown["timeout_seconds"] > 365 * 86400
+    assert shown["run_as"] != api.schedule(secret)["run_as"]
+    assert api.logs(api.ended(api.run_now(secret))["id"]).strip() == "47"

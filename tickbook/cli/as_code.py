@@ -90,12 +90,16 @@ def crontab(
     system
         It has a column of users, as /etc/crontab has.
     """
-    from tickbook.cli.crontab import read_crontab
+    from tickbook.cli.crontab import AS_UNDER_CRON, read_crontab
 
     imported = read_crontab(read_file(file), timezone=timezone or own_zone(), system=system)
+    identities = imported.identities()
+    _save_identities(identities)
     schedules = [
         {"name": job.name, "cron": job.cron, "timezone": job.timezone}
+        | AS_UNDER_CRON
         | ({"notify": job.notify} if job.notify else {})
+        | given({"run_as": next((n for n, env in identities.items() if env == job.secrets), None)})
         | {"script_text": job.script}
         for job in imported.schedules
     ]
@@ -103,6 +107,23 @@ def crontab(
     write([(remarks + write_schedule_file({"schedules": schedules})).encode()], out)
     note(*map(str, imported.problems), *([] if schedules else [f"No job was found in {file}."]))
     return FAILED if any(problem.skipped for problem in imported.problems) else 0
+
+
+def _save_identities(identities: dict[str, dict[str, str]]) -> None:
+    """Secrets go straight to the server, so that they are in no file."""
+    for name, env in identities.items():
+        try:
+            client = Client.connect()
+            if any(each["name"] == name for each in client.all("/identities")):
+                client.call("PATCH", f"/identities/{name}", {"env": env})
+            else:
+                client.post("/identities", {"name": name, "env": env})
+            note(f"Saved {', '.join(env)} in the env of the identity {name}.")
+        except TickbookError as error:
+            note(
+                f"Could not save {', '.join(env)}: {error}",
+                f"Import again, or run: tickbook identity create {name} --env FILE",
+            )
 
 
 def _deploy(client: Client, file: ScheduleFile, options: Json, dry_run: bool) -> Json:

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import pwd
 import re
+import shutil
 from collections.abc import Iterator
 from itertools import chain, count, dropwhile
 from shlex import quote
@@ -16,11 +18,40 @@ from tickbook.core.values import Value
 
 CRONTAB_BYTES = 256 * KIB
 CRONTAB_LINES = 5000
+AS_UNDER_CRON = {"windows": "whole", "clock_change": "once", "timeout_seconds": 366 * 86400}
+"""The fields of each imported schedule. Cron has no timeout, and this is the longest there is."""
 
 _CRON_PATH = "/usr/bin:/bin:/usr/local/bin:/usr/sbin:/sbin:/usr/local/sbin"
 _ONLY_FOR_CRON = {"MAILFROM", "RANDOM_DELAY", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING"}
 _VARIABLE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)\s*=\s*(.*)")
-_SECRET_NAME = re.compile(r"PASSWORD|PASSWD|SECRET|TOKEN|_KEY$|_PWD$|_PASS$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|WEBHOOK|(?:^|_|API)KEY(?:_ID)?$|_PWD$|PASS$|DSN$",
+    re.IGNORECASE,
+)
+_PASSWORD_IN_TEXT = re.compile(r"://[^/\s:@]*:[^/\s@$]+@|password=[^\s$]", re.IGNORECASE)
+_PROGRAM = r"(?:^|[\s;&|(`/])(?:{})(?=\s|$)"
+_REMARKS = {
+    _PROGRAM.format("sudo|su|doas|runuser"): (
+        "the sandbox lets no program gain privileges, so sudo and su fail; run the job without"
+    ),
+    _PROGRAM.format("pgrep|pkill|pidof|killall"): (
+        "a run cannot rely on finding or signalling other processes; skip_if_running, the "
+        "default, already keeps its runs apart"
+    ),
+    _PROGRAM.format("ssh|scp|sftp|rsync"): (
+        "the sandbox hides ~/.ssh; if the job needs it, list it in its runtime's `readable`"
+    ),
+    r"\bdate\s[^|;)`]*(?:-d|--date|-v)": (
+        "a date that comes from the clock is wrong in a rerun; read WBC_WINDOW_START instead"
+    ),
+    r">>?\s*(?!/dev/)[^\s&>]": (
+        "output that goes to a file is not in the run's log or its notices, and the sandbox may "
+        "refuse the file; remove the redirect, or list the folder in its runtime's `writable`"
+    ),
+}
+_USER_COLUMN = re.compile(r"([a-z_][a-z0-9_-]*)\s+(?:/|cd\s|test\s|\[\s)")
+_COMMON_USERS = {"www-data", "nobody", "postgres", "mysql", "ubuntu", "ec2-user", "deploy", "app"}
+_ASSIGNMENT = re.compile(r"""(\w+)=('[^']*'|"[^"$`\\]*"|[^\s'"$`\\;&|<>()]+)\s+(?![;&|])""")
 _SCRIPT_NAME = re.compile(r"(?<![\w-])([\w-]+)\.(?:sh|bash|py|rb|pl|php|js|jar|R)\b")
 _WRAPPERS = {"env", "exec", "flock", "ionice", "nice", "nohup", "sudo", "time", "timeout"}
 _KEYWORDS = {"then", "else", "fi", "do", "done", "!"}
@@ -37,6 +68,8 @@ class ImportedSchedule(Value):
     timezone: str
     notify: list[str]
     script: str
+    secrets: dict[str, str]
+    """The variables that go to an identity's `env`, because members can read a script."""
 
 
 class Problem(Value):
@@ -52,6 +85,14 @@ class Problem(Value):
 class Imported(Value):
     schedules: list[ImportedSchedule]
     problems: list[Problem]
+
+    def identities(self) -> dict[str, dict[str, str]]:
+        """An identity's name and env for each set of secrets. It is named after its first job."""
+        found: dict[str, dict[str, str]] = {}
+        for job in self.schedules:
+            if job.secrets and job.secrets not in found.values():
+                found[f"cron-{job.name}"] = job.secrets
+        return found
 
 
 def read_crontab(data: bytes, *, timezone: str, system: bool = False) -> Imported:
@@ -80,6 +121,7 @@ class _Reader:
         self._system = system
         self._notify: list[str] = []
         self._variables = {"SHELL": "/bin/sh", "PATH": _CRON_PATH}
+        self._secrets: dict[str, str] = {}
 
     def read(self, number: int, line: str) -> Iterator[str]:
         """Yield a remark for each difference from cron. Raise Invalid if the line is left out."""
@@ -106,14 +148,17 @@ class _Reader:
             # An unknown zone is kept too, so that the jobs below it are refused.
             self._zone = value or self._machine_zone
             zone(self._zone)
+        elif value and (_SECRET_NAME.search(name) or _PASSWORD_IN_TEXT.search(value)):
+            self._variables.pop(name, None)
+            self._secrets[name] = value
+            yield f"{name} looks like a secret, so it goes to an identity's env and into no script"
         else:
+            self._secrets.pop(name, None)
             self._variables[name] = value
             if name == "TZ" and value.lower() != self._zone.lower():
                 yield f"TZ is passed to the commands, but ticks are in {self._zone}; see CRON_TZ"
             elif name.upper() in ("MAILTO", "CRON_TZ"):
                 yield f"cron gives {name} no meaning; write {name.upper()} if that is meant"
-            elif _SECRET_NAME.search(name):
-                yield f"{name} is written into the scripts; keep a secret in a connection instead"
 
     def _read_job(self, number: int, line: str) -> Iterator[str]:
         width = 2 if line.lower().startswith("@every") else 1 if line.startswith("@") else 5
@@ -129,6 +174,11 @@ class _Reader:
             raise Invalid(f"the job option {brief(words[-1].split()[0])} has no counterpart")
 
         command, stdin = _split_at_percent(words[-1])
+        secrets = dict(self._secrets)
+        while (assigned := _ASSIGNMENT.match(command)) and _SECRET_NAME.search(assigned[1]):
+            secrets[assigned[1]], command = _unquoted(assigned[2]), command[assigned.end() :]
+            yield f"{assigned[1]} looks like a secret, so it goes to an identity's env"
+        words[-1] = words[-1] if secrets == self._secrets else command
         name = self._unused_name(f"{_name_for(command)}-{self._digest(words)}")
         self.schedules[name] = ImportedSchedule(
             line=number,
@@ -137,7 +187,13 @@ class _Reader:
             timezone=timing.timezone,
             notify=self._notify,
             script=_script(self._variables, command, stdin),
+            secrets=secrets,
         )
+        yield from (remark for pattern, remark in _REMARKS.items() if re.search(pattern, command))
+        if _PASSWORD_IN_TEXT.search(command):
+            yield "the command holds a password, which members can read; move it to a variable"
+        if not self._system and (user := _USER_COLUMN.match(command)) and _is_user(user[1]):
+            yield f"{brief(user[1])} looks like a user; if it is one, import with --system"
         if self._system:
             yield f"{name} runs as the worker's user, not as {brief(words[width])}"
         if stdin and re.search(r"\bdate\b.*\+", command):
@@ -145,13 +201,18 @@ class _Reader:
 
     def _digest(self, words: list[str]) -> str:
         """Tell a job from those of other crontabs, since `apply` matches schedules by name."""
-        variables = {k: v for k, v in self._variables.items() if not _SECRET_NAME.search(k)}
-        job = json.dumps([words, self._zone, variables], sort_keys=True)
+        job = json.dumps([words, self._zone, self._variables], sort_keys=True)
         return hashlib.sha256(job.encode()).hexdigest()[:6]
 
     def _unused_name(self, name: str) -> str:
         names = chain([name], (f"{name}-{number}" for number in count(2)))
         return next(name for name in names if name not in self.schedules)
+
+
+def _is_user(name: str) -> bool:
+    """Whether a command's first word is more likely a user than a program."""
+    known = name in _COMMON_USERS or any(user.pw_name == name for user in pwd.getpwall())
+    return known or shutil.which(name) is None
 
 
 def _unquoted(value: str) -> str:
