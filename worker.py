@@ -14,7 +14,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 
 from activities.compute import ComputeActivities
 from activities.journal import JournalActivities
-from activities.mail import MailActivities
+from activities.notices import NoticeActivities
 from tickbook.executors.local.disk import make_room
 from tickbook.executors.local.executor import LocalExecutor
 from tickbook.executors.remote.executor import RemoteExecutor
@@ -24,7 +24,6 @@ from tickbook.maintenance.chores import do_chores
 from tickbook.maintenance.garbage import collect_garbage_seldom
 from tickbook.maintenance.revival import Revival
 from tickbook.maintenance.wakeups import Wakeups
-from tickbook.notify import mail
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.runner import Runner
 from tickbook.service import Service, open_service, run_service
@@ -32,7 +31,7 @@ from tickbook.settings import Settings
 from tickbook.temporal import messages
 from tickbook.temporal.namespace import register_attributes, wait_for_temporal
 from tickbook.temporal.signals import Signals
-from workflows.mail import MailWorkflow
+from workflows.notices import NoticeWorkflow
 from workflows.schedule import ScheduleWorkflow
 
 CACHED_WORKFLOWS = 2000
@@ -121,17 +120,21 @@ def _workers(
                 max_concurrent_activities=CONCURRENT_ACTIVITIES,
             )
         )
-    if url := service.settings.smtp_url:
-        sending = MailActivities(service, mail.Server.parse(url.get_secret_value()))
+    sending = NoticeActivities(service)
+    # A mail server limits its connections. Channels are many, and one that hangs takes a place.
+    at_once = {messages.CHANNEL_QUEUE: 200, messages.MAIL_QUEUE: 4}
+    if not service.settings.smtp_url:
+        del at_once[messages.MAIL_QUEUE]
+    for task_queue, most in at_once.items():
         workers.append(
             Worker(
                 client,
-                task_queue=messages.MAIL_QUEUE,
-                workflows=[MailWorkflow],
-                activities=[sending.send_mail],
+                task_queue=task_queue,
+                workflows=[NoticeWorkflow],
+                activities=[sending.send_notice],
                 workflow_runner=UnsandboxedWorkflowRunner(),
                 max_cached_workflows=0,
-                max_concurrent_activities=4,
+                max_concurrent_activities=most,
             )
         )
     return workers

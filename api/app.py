@@ -14,6 +14,7 @@ from api.v1 import (
     apply,
     backfills,
     blobs,
+    channels,
     commands,
     credits,
     explain,
@@ -35,7 +36,7 @@ from api.v1 import (
 _V1 = (apply, schedules, commands, journal, recovery, runs, receipts, scripts, modules, workflows)
 _PIPELINES = (backfills, explain)
 _PROJECTS = (projects, blobs)
-_TEAM = (members, identities, credits, pools, links)
+_TEAM = (members, identities, credits, channels, pools, links)
 _ANY_ROUTE: dict[int | str, dict[str, Any]] = {
     202: {"model": CommandStatus, "description": "A command is stored, but not yet answered"},
     "4XX": {"model": problems.Problem, "description": "An RFC 9457 problem"},

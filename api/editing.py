@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from api import upstreams
+from api import destinations, upstreams
 from api.dispatch import Sent, enqueue, refuse_archived
 from api.models.replies import CatalogChange, Change
 from api.models.specs import NewSchedule, PositionChoice, ScheduleSpec
@@ -79,6 +79,7 @@ class Editor:
         await schedules.insert(self.sql, org_id, schedule_id, saved, direct=False)
         order = c.Create(terms=saved.terms, position=position, paused=new.paused)
         await self._send(schedule_id, order)
+        await self._warn_of_destinations(saved)
         self.done.changes.append(Change(name=new.name, id=schedule_id, action="create"))
 
     async def edit(
@@ -100,6 +101,7 @@ class Editor:
         edited = saved.terms != before.terms or position is not None
         if edited:
             await self._send(schedule.id, c.Edit(terms=saved.terms, position=position))
+        await self._warn_of_destinations(saved)
         old, new = json.loads(before.spec), json.loads(saved.spec)
         differing = [name for name in old | new if old.get(name) != new.get(name)]
         # Which project a schedule belongs to is no part of its terms.
@@ -161,6 +163,10 @@ class Editor:
             if schedule_id and saved.upstreams(schedule_id):
                 done.warnings += await upstreams.warnings(self.sql, org_id, schedule_id, orders)
         return done
+
+    async def _warn_of_destinations(self, saved: schedules.Saved) -> None:
+        name, notify = saved.terms.name, saved.notify
+        self.done.warnings += await destinations.warnings(self.session, self.sql, name, notify)
 
     async def _send(self, schedule_id: str, order: c.Order) -> None:
         self.done.sent.append(await enqueue(self.session, self.sql, schedule_id, order))

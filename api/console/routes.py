@@ -6,6 +6,7 @@ from fastapi import Response
 
 from api.console import (
     backfill,
+    channels,
     editor,
     overview,
     pipeline,
@@ -32,5 +33,16 @@ async def get_asset(name: str) -> Response:
 
 
 # The editor is first, so that /schedules/new is not taken for a schedule's name.
-_PARTS = (editor, overview, schedule, pipeline, backfill, run_now, runs, settings, sign_in)
+_PARTS = (
+    editor,
+    overview,
+    schedule,
+    pipeline,
+    backfill,
+    run_now,
+    runs,
+    settings,
+    channels,
+    sign_in,
+)
 ROUTERS = [*(part.router for part in _PARTS), _assets]

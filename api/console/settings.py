@@ -8,7 +8,7 @@ from api.console.gate import Admin, Member, Posted, console_router
 from api.console.spec_form import read_json
 from api.console.visit import Done
 from api.console.wording import read_credits
-from api.v1 import credits, identities, members
+from api.v1 import channels, credits, identities, members
 from tickbook.core.amounts import credits as in_credits
 from tickbook.core.errors import Invalid
 from tickbook.core.timing import zones
@@ -32,6 +32,7 @@ async def show_settings(visit: Member) -> Response:
         members={person.id: person for person in people if not person.disabled},
         keys=[key for key in keys if not key.revoked_at],
         identities=(await identities.list_identities(session, EVERYTHING)).items[::-1],
+        channels=(await channels.list_channels(session, EVERYTHING)).items,
         balance=await credits.get_credits(session),
     )
 

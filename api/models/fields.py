@@ -23,9 +23,11 @@ from tickbook.core import limits
 from tickbook.core.quoting import brief
 from tickbook.core.timestamps import read_timestamp
 from tickbook.core.timing.zones import YEARS
+from tickbook.notify.notices import CHANNEL_PREFIX
 
 _S3_URI = re.compile(r"s3://[A-Za-z0-9][A-Za-z0-9._-]{1,254}/(.+)", re.DOTALL)
 _ADDRESS = re.compile(r"[A-Za-z0-9.!#$%&'*+/^_`{|}~=-]{1,64}@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*")
+_CHANNEL_NAME = "[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 _MOST_FIELDS = 100
 
 
@@ -120,9 +122,14 @@ def _requirement(text: str) -> str:
         raise ValueError(f"{brief(text)} is not a requirement like requests>=2") from None
 
 
-def _address(text: str) -> str:
+def _destination(text: str) -> str:
+    if channel := re.fullmatch(rf"(?i:{CHANNEL_PREFIX}) ?({_CHANNEL_NAME})", text.strip()):
+        return CHANNEL_PREFIX + channel[1]
+    if "://" in text:
+        raise ValueError("a URL is a secret: save it as a channel, and give channel:NAME here")
     if not _ADDRESS.fullmatch(text.strip()) or len(text) > 254:
-        raise ValueError(f"{brief(text)} is not one plain address like name@example.com")
+        forms = "one plain address like name@example.com, or channel:NAME"
+        raise ValueError(f"{brief(text)} is not {forms}")
     return text.strip()
 
 
@@ -156,7 +163,8 @@ ScriptKey = Annotated[str, AfterValidator(check_script_key)]
 ProjectName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$")]
 Document = Annotated[dict[str, Any], AfterValidator(check_document)]
 Dependency = Annotated[str, Field(max_length=1000), AfterValidator(_requirement)]
-Address = Annotated[str, AfterValidator(_address)]
+Destination = Annotated[str, AfterValidator(_destination)]
+ChannelName = Annotated[str, Field(pattern=f"^{_CHANNEL_NAME}$")]
 Instant = Annotated[datetime, BeforeValidator(_instant)]
 Micros = Annotated[int, Field(ge=1, le=10**15)]
 Seconds = Annotated[int, Field(ge=1, le=366 * 86400)]

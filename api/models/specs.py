@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from api.models.fields import (
-    Address,
     Args,
     Body,
     Dependency,
+    Destination,
     Document,
     Instant,
     Micros,
@@ -121,7 +121,7 @@ class ScheduleSpec(TimingSpec, Work):
     pause_after_failures: Annotated[int, Field(ge=1, le=10**6)] | None = None
     pool: PoolName | None = None
     deadline_seconds: Seconds | None = None
-    notify: Annotated[list[Address], Field(max_length=50)] | None = None
+    notify: Annotated[list[Destination], Field(max_length=50)] | None = None
 
 
 class NewSchedule(ScheduleSpec):

@@ -76,6 +76,7 @@ def test_every_list_gives_the_same_items_in_small_pages_as_in_one(cluster, tmp_p
         org.post("/modules", content=module(name))
         org.post("/workflows", {"name": name, **DEFINITION})
         org.create(name=name, **SELDOM)
+        org.call("PUT", f"/channels/{name}", {"url": "https://example.invalid/never-called"})
         org.call("PUT", f"/pools/{name}", {"size": 1})
         for project in (name, "one"):
             deploy(org, project, write_files(tmp_path, {name: ""}))

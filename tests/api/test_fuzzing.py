@@ -61,6 +61,8 @@ def test_no_request_gets_a_server_error(new_stack, examples):
     things = things_to_name(api)
     schema = schemathesis.openapi.from_url(f"{api.stack.url}/openapi.json")
     operations = [each.ok() for each in schema.include(path_regex="^/v1/").get_all_operations()]
+    # Testing a channel would call a generated URL.
+    operations = [each for each in operations if each.path != "/v1/channels/{name}/test"]
     # What removes things goes last.
     operations.sort(key=lambda each: (each.method == "delete", each.path.endswith("/apply")))
     errors = [error for each in operations for error in server_errors(api, each, things, examples)]

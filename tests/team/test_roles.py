@@ -15,7 +15,12 @@ RANKS = ["member", "admin", "owner", "operator"]
 DEFINITION = {"definition": {"uri": "store://job.sh"}}
 EMPTY_TAR = bytes(1024)
 DIGEST = hashlib.sha256(EMPTY_TAR).hexdigest()
-CREATING = ("PUT /scripts/{key}", "PUT /pools/{name}", "PUT /blobs/{sha256}")
+CREATING = (
+    "PUT /scripts/{key}",
+    "PUT /pools/{name}",
+    "PUT /channels/{name}",
+    "PUT /blobs/{sha256}",
+)
 
 
 class Rule(NamedTuple):
@@ -74,6 +79,11 @@ TABLE = {
     "GET /projects/{name}/files": Rule("member"),
     "GET /projects/{name}/bundles": Rule("member"),
     "GET /projects/{name}/bundles/{sha256}": Rule("member"),
+    "GET /channels": Rule("member"),
+    "PUT /channels/{name}": Rule("admin", {"url": "https://example.invalid/never-called"}),
+    "GET /channels/{name}": Rule("member"),
+    "POST /channels/{name}/test": Rule("admin"),
+    "DELETE /channels/{name}": Rule("admin"),
     "GET /pools": Rule("member"),
     "PUT /pools/{name}": Rule("admin", {"size": 2}),
     "GET /pools/{name}": Rule("member"),
@@ -151,6 +161,9 @@ class Team:
                 project = {"name": name, "sha256": DIGEST, "parts": [DIGEST]}
                 owner.post("/schedules/apply", {"project": project, "schedules": []})
                 return name
+            case "channels":
+                own_server = {"url": str(owner.http.base_url)}
+                return owner.call("PUT", f"/channels/{name}", own_server)["name"]
             case "pools":
                 return owner.call("PUT", f"/pools/{name}", {"size": 1})["name"]
             case "workflows":

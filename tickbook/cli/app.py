@@ -31,6 +31,7 @@ _COMMANDS = {
         **ON_A_SCHEDULE,
         "run": "runs:app",
         "pool": "pools:app",
+        "channel": "channels:app",
     },
     "Schedules as code": {
         "apply": "as_code:apply",

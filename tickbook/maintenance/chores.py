@@ -11,7 +11,7 @@ import structlog
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from tickbook.maintenance import heartbeat, mail, retention
+from tickbook.maintenance import heartbeat, notices, retention
 from tickbook.maintenance.garbage import OldGarbage
 from tickbook.maintenance.liveness import Liveness
 from tickbook.maintenance.redelivery import Redelivery
@@ -43,11 +43,10 @@ async def do_chores(
         "adopt remote runs": (runners.HEARTBEAT_SECONDS, runner.adopt_remote),
         "tidy": (60, runner.tidy),
         "garbage": (10, OldGarbage(runner.is_near_a_launch).collect_if_grown),
+        "notices": (1, partial(notices.start_sending, service, client)),
         "expire": (60, partial(retention.expire, service)),
         "prune": (3600, partial(retention.prune, service.pool)),
     }
-    if service.settings.smtp_url:
-        chores["mail"] = (1, partial(mail.start_sending, service.pool, client))
     if service.settings.heartbeat_url:
         chores["heartbeat"] = (60, partial(heartbeat.send, service, client))
     await asyncio.gather(*(_repeat(name, *each) for name, each in chores.items()))

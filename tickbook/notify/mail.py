@@ -1,4 +1,4 @@
-"""What a notice says, and the server that it goes through."""
+"""A notice as a mail, and the server that it goes through."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,25 +9,14 @@ from urllib.parse import unquote, urlsplit
 import aiosmtplib
 
 from tickbook.core.errors import Invalid, TickbookError
-from tickbook.core.events import AttemptEnded, AutoDisabled, Event, Missed, Unrun
-from tickbook.core.summary import summarize
-from tickbook.notify.notices import Notice, NoticeKind
-from tickbook.receipts.envelope import Envelope
-from tickbook.settings import Settings
+from tickbook.notify.notices import Rejected
+from tickbook.notify.wording import Message
 
+_ABOUT_THE_CHECKPOINT = (
+    "Keep the attached checkpoint: `tickbook verify --against` shows with it that no receipt\n"
+    "up to now was later cut off or replaced."
+)
 _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
-_WORDS: dict[NoticeKind, tuple[str, str]] = {
-    "failing": ("is failing", "Read the log of its last run: tickbook run list --schedule {}"),
-    "stalled": ("has stalled", "Raise the command's cap, or have it honour `seen_param`."),
-    "recovered": ("has recovered", "See what is left to rerun: tickbook journal {} --holes"),
-    "hole": ("left a hole", "Rerun what is missing: tickbook backfill {}"),
-    "late": ("is late", "See what holds it up: tickbook journal {}"),
-    "disabled": ("was auto-disabled", "Mend the cause, then: tickbook schedule resume {}"),
-}
-
-
-class Rejected(TickbookError):
-    """The server will never take this message, so there is no use in trying again."""
 
 
 @dataclass(frozen=True)
@@ -87,33 +76,18 @@ class Server:
         )
 
 
-def compose(settings: Settings, notice: Notice, event: Event, checkpoint: Envelope) -> EmailMessage:
-    name, schedule_id = notice.name, notice.schedule_id
-    happened, advice = _WORDS[notice.kind]
-    signed = json.dumps(checkpoint.as_json())
-    paragraphs = [
-        f"The schedule {name} {happened}.",
-        "\n".join(filter(None, [summarize([event]), _reason(event)])),
-        advice.format(schedule_id),
-        *([f"{settings.public_url}/schedules/{schedule_id}"] if settings.public_url else []),
-        "Keep the attached checkpoint: `tickbook verify --against` shows with it that no receipt\n"
-        "up to now was later cut off or replaced.",
-    ]
+def compose(sender: str, recipient: str, notice: Message) -> EmailMessage:
+    paragraphs = [f"The schedule {notice.title}.", notice.body, _ABOUT_THE_CHECKPOINT]
     message = EmailMessage()
     # `email` decodes whatever looks like an encoded word, and one can hold a line break.
-    message["Subject"] = f"[Tickbook] {name} {happened}".replace("=?", "= ?")
-    message["From"] = settings.mail_from
-    message["To"] = notice.destination
+    message["Subject"] = f"[Tickbook] {notice.title}".replace("=?", "= ?")
+    message["From"] = sender
+    message["To"] = recipient
     message["Date"] = formatdate()
-    # A retry has the same id, so that mail programs show a repeated notice only once.
-    message["Message-ID"] = f"<{schedule_id}.{notice.seq}@tickbook.invalid>"
+    message["Message-ID"] = f"<{notice.id}@tickbook.invalid>"
     message["Auto-Submitted"] = "auto-generated"
     message.set_content("\n\n".join(paragraphs) + "\n")
-    message.add_attachment(signed.encode(), "application", "json", filename="checkpoint.json")
+    if notice.checkpoint:
+        signed = json.dumps(notice.checkpoint.as_json()).encode()
+        message.add_attachment(signed, "application", "json", filename="checkpoint.json")
     return message
-
-
-def _reason(event: Event) -> str | None:
-    if isinstance(event, AttemptEnded):
-        return event.outcome.reason
-    return event.reason if isinstance(event, Unrun | Missed | AutoDisabled) else None

@@ -1,11 +1,28 @@
 """A notice tells people that a schedule's health has changed."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
+from tickbook.core import events as e
+from tickbook.core.errors import TickbookError
 from tickbook.core.state import State
 
+CHANNEL_PREFIX = "channel:"
+
 NoticeKind = Literal["failing", "stalled", "recovered", "hole", "disabled", "late"]
+
+
+class Rejected(TickbookError):
+    """The destination will never take this message, so there is no use in trying again."""
+
+
+class Deferred(TickbookError):
+    """The destination may take it later. `wait` is how long it asked to be left alone."""
+
+    def __init__(self, message: str, wait: timedelta | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
 
 
 @dataclass(frozen=True)
@@ -13,6 +30,7 @@ class Notice:
     """A notice on its way to one destination. `seq` and `payload` are those of its receipt."""
 
     n: int
+    org_id: str
     destination: str
     kind: NoticeKind
     schedule_id: str
@@ -34,6 +52,13 @@ def notice_of(before: State, after: State) -> NoticeKind | None:
     if after.last_hole and not before.last_hole:
         return "hole"
     return None
+
+
+def upstream_cause(event: e.Event) -> str | None:
+    """The upstream schedule that is behind an event, which may then befall many at once."""
+    if isinstance(event, e.Late):
+        return event.waiting_for
+    return event.upstream if isinstance(event, e.Invalidated) else None
 
 
 def _is_unwell(state: State) -> bool:

@@ -26,7 +26,8 @@ async def regions_in_use(sql: Sql) -> dict[str, int]:
 
 
 async def count_notifying(sql: Sql) -> int:
-    query = "SELECT count(*) FROM schedules WHERE NOT archived AND notify <> '{}'"
+    query = """SELECT count(*) FROM schedules
+               WHERE NOT archived AND array_to_string(notify, ' ') LIKE '%@%'"""
     return int(await sql.fetchval(query))
 
 

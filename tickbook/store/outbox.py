@@ -4,7 +4,7 @@ A notice is written with its receipt, as one row for each destination in the sch
 Each destination has its own queue, which is sent in order. A row is removed once it has been sent.
 """
 
-from tickbook.notify.notices import Notice, NoticeKind
+from tickbook.notify.notices import CHANNEL_PREFIX, Notice, NoticeKind
 from tickbook.store.database import Connection, Sql
 
 
@@ -19,24 +19,34 @@ async def post(connection: Connection, schedule_id: str, seq: int, kind: NoticeK
     )
 
 
-async def due_for_nudge(sql: Sql) -> set[str]:
-    """The queues that may have no workflow sending them. Each is due again ten seconds later."""
+async def due_for_nudge(sql: Sql, *, mail: bool) -> dict[str, bool]:
+    """The queues that may have no workflow sending them, and whether each is a channel's.
+
+    Each is due again ten seconds later. Notices for a channel that does not exist wait for it.
+    """
     rows = await sql.fetch(
         """UPDATE outbox SET nudge_at = now() + interval '10 seconds'
-           WHERE n IN (SELECT n FROM outbox WHERE nudge_at <= now() FOR UPDATE SKIP LOCKED)
-           RETURNING queue"""
+           WHERE n IN (
+               SELECT n FROM outbox WHERE nudge_at <= now() AND CASE
+                   WHEN starts_with(destination, $2)
+                   THEN (org_id, destination) IN (SELECT org_id, $2 || name FROM channels)
+                   ELSE $1 END
+               FOR UPDATE SKIP LOCKED)
+           RETURNING queue, starts_with(destination, $2) AS is_channel""",
+        mail,
+        CHANNEL_PREFIX,
     )
-    return {row["queue"] for row in rows}
+    return {row["queue"]: row["is_channel"] for row in rows}
 
 
 async def drop_unsendable(sql: Sql) -> None:
-    """Remove notices that no worker has tried for a week, because no mail server is set."""
-    await sql.execute("DELETE FROM outbox WHERE nudge_at < now() - interval '7 days'")
+    """Remove notices that no destination has taken for a week."""
+    await sql.execute("DELETE FROM outbox WHERE posted_at < now() - interval '7 days'")
 
 
 async def oldest(sql: Sql, queue: str) -> Notice | None:
     row = await sql.fetchrow(
-        """SELECT outbox.n, destination, outbox.kind, schedule_id, name, seq, payload
+        """SELECT outbox.n, outbox.org_id, destination, outbox.kind, schedule_id, name, seq, payload
            FROM outbox JOIN receipts USING (schedule_id, seq)
            JOIN schedules ON schedules.id = schedule_id
            WHERE queue = $1 ORDER BY outbox.n LIMIT 1""",

@@ -11,13 +11,16 @@ from tickbook.core.values import Value
 from tickbook.settings import HOME_REGION
 
 SCHEDULE_WORKFLOW = "ScheduleWorkflow"
-MAIL_WORKFLOW = "MailWorkflow"
+# Temporal knows these two by the names that they had when all notices were mail.
+NOTICE_WORKFLOW = "MailWorkflow"
+SEND_NOTICE = "send_mail"
 
 SCHEDULE_QUEUE = "tickbook-v2"
 """A release that changes what a workflow does takes a new queue, and adds the last one to
 `OLD_QUEUES`. So no worker ever replays a history that other code has made."""
 OLD_QUEUES = ("tickbook",)
 MAIL_QUEUE = "tickbook-mail"
+CHANNEL_QUEUE = "tickbook-channels"
 
 NAME_ATTRIBUTE = "TickbookName"
 STATE_ATTRIBUTE = "TickbookState"
