@@ -39,7 +39,8 @@ def execute(text):
 
 def test_each_job_gets_a_name_and_the_settings_above_it():
     imported = read(CRONTAB)
-    assert all("goes to a file" in each.message or "ssh" in each.message for each in imported.problems)
+    (remark,) = imported.problems
+    assert (remark.line, "goes to a file" in remark.message) == (3, True)
     assert [(stem(s), s.cron, s.timezone, len(s.notify)) for s in imported.schedules] == [
         ("nightly-report", "30 2 * * MON-FRI", "Europe/Berlin", 2),
         ("pg-dump", "@daily", "Asia/Tokyo", 0),

@@ -63,3 +63,12 @@ def test_a_tick_that_is_on_time_costs_no_extra_turn():
         return taken
 
     assert turns(600) == turns(None)
+
+
+def test_the_rerun_that_a_notice_asks_for_ends_the_failure():
+    world = hourly(lambda run: (1, "FAILED"), deadline_seconds=None).run_until("11:05")
+    world.script = lambda run: (1, "SUCCEEDED")
+    world.rerun("09:00")
+    assert world.run_until("11:06").notices == ["failing"]
+    world.rerun("10:00")
+    assert world.run_until("11:07").notices == ["failing", "recovered"]

@@ -212,7 +212,7 @@ class _Reader:
 def _is_user(name: str) -> bool:
     """Whether a command's first word is more likely a user than a program."""
     known = name in _COMMON_USERS or any(user.pw_name == name for user in pwd.getpwall())
-    return known or shutil.which(name) is None
+    return known or not (name in _PREPARATIONS | _WRAPPERS | {"echo"} or shutil.which(name))
 
 
 def _unquoted(value: str) -> str:

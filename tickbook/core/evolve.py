@@ -133,6 +133,8 @@ def _covered(state: State, event: e.AttemptEnded) -> Changes:
     if not (event.covers and (window := event.run.window)):
         return {}
     changes: Changes = {"succeeded_at": event.outcome.ended_at}
+    if state.last_failed and window.start < state.last_failed <= window.end:
+        changes["trouble"] = None
     # The next tick of a backlog is not in the journal yet, and may be just as late.
     if state.last_late and state.last_late <= window.end and not event.run.backlog:
         changes["last_late"] = None
@@ -238,6 +240,7 @@ def _health(state: State, event: e.AttemptEnded) -> Changes:
     elif outcome.failed and event.retry_at is None:
         stalled = event.incremental is not None and event.incremental.held_reason == "stalled"
         changes["trouble"] = "stalled" if stalled else "failing"
+        changes["last_failed"] = run.window.end
         changes["failures"] = state.failures + (not outcome.waited_out)
     return changes
 

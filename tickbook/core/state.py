@@ -75,6 +75,8 @@ class State(StrictValue):
     failures: int = 0
     """Ticks in a row that failed, retries and all."""
     trouble: Literal["failing", "stalled"] | None = None
+    last_failed: datetime | None = None
+    """The newest tick that failed. A rerun that covers it ends the trouble."""
     last_hole: datetime | None = None
     """The end of the newest hole, until a later tick succeeds with none in between."""
     judged_until: datetime = UNIX_EPOCH
