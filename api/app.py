@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from api import agents, health, problems
-from api.console import links, routes
+from api.console import gate, links, routes
 from api.guard import Guard
 from api.models.replies import CommandStatus
 from api.session import Backend
@@ -49,6 +49,7 @@ def create_app(backend: Backend) -> FastAPI:
     app.state.backend = backend
     app.add_middleware(Guard)
     problems.install(app)
+    app.add_exception_handler(404, gate.no_such_address)
     app.include_router(health.router)
     app.include_router(agents.router)
     for part in (*_V1, *_PIPELINES, *_PROJECTS, *_TEAM):

@@ -81,7 +81,9 @@ class Resolver:
         if spec.name is None:
             raise Invalid("is required", field="name")
         timing = self._timing(spec, before)
-        work = await self.work(spec, before.terms.job if before else None, timing.timezone)
+        work = await self._stranded_work(spec, before) or await self.work(
+            spec, before.terms.job if before else None, timing.timezone
+        )
         policy = Policy(**spec.model_dump(include=set(Policy.model_fields), exclude_none=True))
         if policy.deadline and policy.deadline <= policy.delay:
             rule = "counts from the tick, so it must be longer than delay_seconds"
@@ -176,6 +178,18 @@ class Resolver:
         if definition.deliver and command.incremental is None:
             raise Invalid(f"{command.id} is not incremental", field="definition.deliver")
         return command
+
+    async def _stranded_work(self, spec: ScheduleSpec, before: Saved | None) -> ResolvedWork | None:
+        """An edit that leaves the work alone is saved even if the saved workflow was deleted."""
+        if not (before and spec.workflow):
+            return None
+        was = ScheduleSpec.model_validate_json(before.spec)
+        if any(getattr(spec, name) != getattr(was, name) for name in Work.model_fields):
+            return None
+        if await catalog.workflow(self.sql, self.org_id, spec.workflow):
+            return None
+        uses = [use for use in before.uses if not use.startswith(("pool:", UPSTREAM_USE))]
+        return ResolvedWork(before.terms.job, uses, None)
 
     async def _pool_used(self, policy: Policy) -> list[str]:
         if policy.pool is None:

@@ -1,5 +1,6 @@
 """The geometry of the timeline and the charts. Places and sizes are percentages."""
 
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -59,7 +60,7 @@ class Chart(NamedTuple):
 
     @property
     def median(self) -> float:
-        return sorted(value for _, value in self.points)[len(self.points) // 2]
+        return statistics.median(value for _, value in self.points)
 
 
 def timeline(coverage: Coverage, zone: ZoneInfo) -> Timeline:
@@ -125,10 +126,12 @@ def _round_times(start: datetime, end: datetime, zone: ZoneInfo) -> Iterator[tup
         return
     midnight = first.replace(hour=0, minute=0, second=0)
     wall = midnight + (first - midnight) // step * step
-    while wall <= last:
+    # Short steps are taken in elapsed time, so that they also cross an hour that is repeated.
+    at = (start - (first - wall)) if step <= 3600 * SECOND else wall
+    while at <= end:
         # Converting to UTC and back moves a time that a clock change skips.
-        local = wall.astimezone(UTC).astimezone(zone)
+        local = at.astimezone(UTC).astimezone(zone)
         clock = f"{local:%H:%M:%S}" if step < 60 * SECOND else f"{local:%H:%M}"
         is_day = step >= DAY or clock == "00:00"
-        yield wall.astimezone(UTC), f"{local:%b} {local.day}" if is_day else clock
-        wall += step
+        yield at.astimezone(UTC), f"{local:%b} {local.day}" if is_day else clock
+        at += step

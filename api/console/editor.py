@@ -2,13 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import Response
 from pydantic import ValidationError
 
 from api.console.gate import Admin, Posted, console_router
+from api.console.library import store_script
 from api.console.settings import EVERYTHING
 from api.console.spec_form import changes_in, fields_of, read_spec
 from api.console.timing_form import EVEN_STEPS, read_timing
@@ -16,25 +16,20 @@ from api.console.visit import Done, Form, Visit
 from api.console.wording import Clock, refusal
 from api.dispatch import refuse_archived
 from api.editing import shown_spec_of
-from api.guard import JSON_BYTES
 from api.models.fields import check_script_key
 from api.models.specs import NewSchedule, ScheduleEdit, ScheduleSpec, TimingSpec
 from api.resolving import timing_of
 from api.v1 import identities, modules, projects, schedules, scripts, workflows
 from tickbook.core.errors import Invalid, PreconditionFailed, TickbookError
-from tickbook.core.limits import MIB
 from tickbook.core.recipe import STORE_SCHEME
 from tickbook.core.terms import Policy
 from tickbook.core.timing import preview, zones
+from tickbook.sources.manifest import ModuleCommand
+from tickbook.store import overview
 from tickbook.store.pools import sizes
 from tickbook.store.schedules import Schedule
 
 router = console_router()
-
-UPLOAD_BYTES = JSON_BYTES - MIB
-"""The largest file that fits in a request together with the form's other fields."""
-
-_NOT_YET_UPLOADED = f"{STORE_SCHEME}upload.jar"
 
 
 @router.get("/schedules/new")
@@ -72,7 +67,7 @@ async def show_edit(visit: Admin, schedule: str) -> Response:
 @router.post("/schedules/{schedule}/edit")
 async def edit(visit: Admin, schedule: str, form: Posted) -> Done:
     found, upload = await visit.session.schedule(schedule), await _Upload.of(form)
-    patch = _patch(visit, form, found, upload.uri if upload else None)
+    patch = await _patch(visit, form, found, upload)
     if upload:
         await upload.store(visit)
     edited = await schedules.edit_schedule(visit.session, found.id, patch, form["version"])
@@ -85,14 +80,15 @@ async def preview_edit(visit: Admin, schedule: str, form: Posted) -> Response:
     found = await visit.session.schedule(schedule)
     shown = _next_times(visit, form, found)
     try:
-        patch = _patch(visit, form, found, _NOT_YET_UPLOADED)
-        shown["change"] = await schedules.preview_edit(visit.session, found.id, patch)
+        upload = await _Upload.of(form)
+        patch = await _patch(visit, form, found, upload)
+        shown["change"] = change = await schedules.preview_edit(visit.session, found.id, patch)
+        if upload:  # It is not in the store yet, but will be before the edit is saved.
+            change.warnings = [each for each in change.warnings if upload.uri not in each]
     except (TickbookError, ValidationError) as error:
         shown.setdefault("fault", refusal(error))
-    active = found.journal and found.state and found.state.status == "ACTIVE"
-    gap_from = found.journal.end if found.journal and active else None
-    whole = form["windows"] == "whole"
-    return visit.page("preview", **shown, state=found.state, gap_from=gap_from, whole=whole)
+    whole, resets = form["windows"] == "whole", form["position"] == "reset"
+    return visit.page("preview", **shown, schedule=found, whole=whole, resets=resets)
 
 
 class _Upload:
@@ -108,36 +104,33 @@ class _Upload:
 
     @classmethod
     async def of(cls, form: Form) -> "_Upload | None":
-        file = form.file("file") if form["source"] == "upload" else None
+        file = form.file("file") if form["source"] in ("upload", "command") else None
         return cls(file.filename or "", await file.read()) if file else None
 
     async def store(self, visit: Visit) -> None:
-        async def chunks() -> AsyncIterator[bytes]:
-            yield self._content
-
-        await scripts.store_script(visit.session, self._key, chunks())
+        await store_script(visit, self._key, self._content)
 
 
 async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> Response:
     session, me = visit.session, visit.session.caller
-    installed = (await modules.list_modules(session, EVERYTHING)).items
+    commands = await _schedulable(visit)
     run_as = {me.id: f"{me.name} (you)"} | {
         identity.id: identity.name
         for identity in (await identities.list_identities(session, EVERYTHING)).items
         if identity.id != me.id
         and (identity.id == spec.run_as or (identity.kind == "service" and not identity.disabled))
     }
-    others = (await schedules.list_schedules(session, limit=1000)).items
+    others = await overview.unarchived(session.pool, session.org_id)
     return visit.page(
         "editor",
         schedule=found,
-        values=fields_of(spec, visit.clock),
+        values=fields_of(spec, visit.clock, commands),
         steps=EVEN_STEPS,
         month_days=[*((day, day) for day in range(1, 32)), ("L", "Last day")],
         zones=zones.zone_names(),
         scripts=[script.uri for script in (await scripts.list_scripts(session, 1000)).items],
         workflows=[w.name for w in (await workflows.list_workflows(session, EVERYTHING)).items],
-        commands=[c.id for module in installed for c in module.commands if c.schedulable],
+        commands=commands,
         pools={"": "None"} | {name: name for name in await sizes(session.pool, session.org_id)},
         runtimes={"": "Not set"} | {name: name for name in session.settings.runtimes},
         others=[each.name for each in others if each.name != spec.name],
@@ -145,17 +138,22 @@ async def _editor(visit: Visit, spec: ScheduleSpec, found: Schedule | None) -> R
         projects={"": "None"}
         | {each.name: each.name for each in (await projects.list_projects(session, 1000)).items},
         identities=run_as,
-        upload_bytes=UPLOAD_BYTES,
     )
 
 
-def _patch(visit: Visit, form: Form, found: Schedule, uploaded: str | None) -> ScheduleEdit:
+async def _schedulable(visit: Visit) -> list[ModuleCommand]:
+    installed = (await modules.list_modules(visit.session, EVERYTHING)).items
+    return [command for module in installed for command in module.commands if command.schedulable]
+
+
+async def _patch(visit: Visit, form: Form, found: Schedule, upload: _Upload | None) -> ScheduleEdit:
     if form.number("version") != found.version:
         raise PreconditionFailed(
             "the schedule was edited after you opened this page; reload to see that edit"
         )
-    clock = Clock(zones.zone(form["viewer_zone"]), visit.clock.now)
-    changes = changes_in(form, uploaded, fields_of(shown_spec_of(found), clock))
+    clock = Clock(form.zone, visit.clock.now)
+    shown = fields_of(shown_spec_of(found), clock, await _schedulable(visit))
+    changes = changes_in(form, upload.uri if upload else None, shown)
     if changes.keys() & {"definition", "workflow"}:
         changes["timezone"] = form.optional("timezone")  # The new command may require a zone.
     return ScheduleEdit.model_validate(changes | {"position": form.optional("position")})

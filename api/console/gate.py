@@ -13,10 +13,11 @@ from fastapi.routing import APIRoute
 from pydantic import ValidationError
 
 from api import problems
+from api.console import wording
 from api.console.rendering import render
 from api.console.visit import Form, Visit
 from api.session import Backend, Session
-from tickbook.core.errors import Forbidden, Invalid, TickbookError, Unauthenticated
+from tickbook.core.errors import Forbidden, TickbookError, Unauthenticated
 from tickbook.settings import Settings
 from tickbook.store import identities, viewers
 from tickbook.store.database import UNAVAILABLE
@@ -43,11 +44,8 @@ class ConsoleRoute(APIRoute):
             try:
                 _check_host(request)
                 response = await handle(request)
-            except (ValidationError, RequestValidationError) as error:
-                fault = problems.fault_in(error.errors()[0])
-                response = _refusal(request, Invalid(fault.message, field=fault.field))
-            except TickbookError as error:
-                response = _refusal(request, error)
+            except (TickbookError, ValidationError, RequestValidationError) as error:
+                response = _refusal(request, wording.refusal(error))
             except UNAVAILABLE:
                 if request.method != "GET":
                     raise
@@ -58,6 +56,15 @@ class ConsoleRoute(APIRoute):
             return response
 
         return guarded
+
+
+async def no_such_address(request: Request, _: Exception) -> Response:
+    """A browser gets a page, and a program gets the API's problem."""
+    if request.url.path.startswith("/v1/") or "text/html" not in request.headers.get("accept", ""):
+        return problems.problem(404, "not_found", "Not Found")
+    page = render("error", 404, message="there is no page at this address")
+    page.headers.update(_HEADERS)
+    return page
 
 
 def console_router() -> APIRouter:
@@ -122,7 +129,7 @@ async def _as_admin(visit: Member) -> Visit:
 
 
 async def _posted(request: Request) -> AsyncIterator[Form]:
-    async with request.form(max_files=1, max_fields=200, max_part_size=2**23) as fields:
+    async with request.form(max_files=1, max_fields=1000, max_part_size=2**23) as fields:
         yield Form(fields)
 
 

@@ -6,8 +6,10 @@ from fastapi import Response
 
 from api.console import (
     backfill,
+    capacity,
     channels,
     editor,
+    library,
     overview,
     pipeline,
     run_now,
@@ -15,6 +17,8 @@ from api.console import (
     schedule,
     settings,
     sign_in,
+    time_view,
+    window,
 )
 from api.console.gate import console_router
 from api.console.rendering import ASSETS
@@ -33,16 +37,6 @@ async def get_asset(name: str) -> Response:
 
 
 # The editor is first, so that /schedules/new is not taken for a schedule's name.
-_PARTS = (
-    editor,
-    overview,
-    schedule,
-    pipeline,
-    backfill,
-    run_now,
-    runs,
-    settings,
-    channels,
-    sign_in,
-)
+_SCHEDULES = (editor, overview, schedule, time_view, window, pipeline, backfill, run_now)
+_PARTS = (*_SCHEDULES, runs, library, capacity, settings, channels, sign_in)
 ROUTERS = [*(part.router for part in _PARTS), _assets]

@@ -1,6 +1,7 @@
 """The list of runs, and one run with its log and receipt."""
 
 import json
+from datetime import timedelta
 from typing import Annotated, NamedTuple, get_args
 
 from fastapi import Query, Response
@@ -54,13 +55,16 @@ async def show_runs(
 @router.get("/runs/{run}")
 async def show_run(visit: Member, run: str) -> Response:
     session, found = visit.session, await runs.find_run(visit.session, run)
-    shown = views.run(found)
+    shown, log_length = views.run(found), await run_files.log_length(session.pool, run)
+    days = session.settings.log_retention_days
     return visit.page(
         "run",
         run=shown,
         identity=await identities.find(session.pool, session.org_id, shown.run_as),
         signature=await _check_signature(session, found),
-        log_from=max(0, await run_files.log_length(session.pool, run) - _LOG_TAIL_BYTES),
+        has_log=log_length > 0,
+        log_from=max(0, log_length - _LOG_TAIL_BYTES),
+        kept_for=days and timedelta(days=days),
         has_output=await run_files.exists(session.pool, run, "output"),
         output_masked=(await runs.file_access(session, found, "output")).masked,
     )

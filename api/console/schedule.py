@@ -1,33 +1,32 @@
 """One schedule: its timeline, journal and charts, and what can be done to it."""
 
-from datetime import timedelta
-from typing import Literal
+from datetime import datetime
 
 from fastapi import Response
 
 from api import views
-from api.console import drawing
+from api.console import days, drawing
+from api.console.backfill import last_backfill
 from api.console.gate import Admin, Member, Posted, console_router
+from api.console.time_view import TimeView, Viewed
 from api.console.visit import Done
+from api.console.wording import is_backfilling
 from api.models import replies
 from api.models.fields import Instant
-from api.models.specs import BackfillRequest, RerunRequest, ResumeRequest
+from api.models.specs import RerunRequest, ResumeRequest
 from api.paging import Cursor
 from api.session import Session
-from api.v1 import backfills, journal, receipts, recovery, schedules
+from api.v1 import journal, receipts, recovery, schedules
 from api.v1.runs import list_runs
-from tickbook.core.amounts import counted
+from tickbook.core.entries import ANY
 from tickbook.core.overdue import EXPLANATIONS
-from tickbook.core.values import Window, ceil_second
-from tickbook.store import graph, health, runs, timeline
+from tickbook.core.values import ALL_TIME, SECOND, Window, ceil_second
+from tickbook.store import commands, graph, health, runs, timeline
 from tickbook.store.entries import StoredJournals
 from tickbook.store.schedules import Schedule
 
 router = console_router()
 
-Range = Literal["recent", "1h", "6h", "24h", "7d", "30d", "1y"]
-
-HOURS: dict[Range, int] = {"1h": 1, "6h": 6, "24h": 24, "7d": 168, "30d": 720, "1y": 8760}
 _RECENT_ENTRIES = 60
 _JOURNAL_PAGE = 20
 _LISTED_APART = 4
@@ -37,13 +36,15 @@ _LISTED_APART = 4
 async def show_schedule(
     visit: Member,
     schedule: str,
-    range: Range = "recent",
+    view: Viewed,
+    at: Instant | None = None,
     needs_recovery: bool = False,
     until: Instant | None = None,
     cursor: Cursor = None,
 ) -> Response:
     session, found = visit.session, await visit.session.schedule(schedule)
-    shown, span = views.schedule(session, found), await _span(session, found, range)
+    shown, span = views.schedule(session, found), await _span(session, found, view)
+    until = until or await _end_of_last_in(session, found, view.fixed)
     coverage = await journal.get_coverage(session, found.id, span.start, span.end)
     page = await journal.list_entries(
         session, found.id, needs_recovery or None, until, _JOURNAL_PAGE, cursor
@@ -53,25 +54,29 @@ async def show_schedule(
     latest = await list_runs(session, found.id, limit=_RECENT_ENTRIES)
     overdue = (await health.overdue(session.pool)).get(found.id)
     saved = await graph.read(session.pool, session.org_id)
-    running = found.state and found.state.running_backfill
+    queued = await commands.unanswered(session.pool, found.id)
     return visit.page(
         "schedule",
         schedule=shown,
         upstream_ids={name: each for each, name in found.upstream_names.items()},
         dependants=[saved.nodes[each] for each in saved.dependants(found.id)],
-        backfill=running and await backfills.get_backfill(session, found.id),
+        backfill=await last_backfill(session, found),
+        backfilling=is_backfilling(found.state),
+        queued=[each for each in queued if each.order.kind != "input-changed"],
         holes=(await journal.list_entries(session, found.id, True, limit=_LISTED_APART)).items,
         has_paused_time=await _has_paused_time(session, found),
         waiting=found.state.waiting if found.state else 0,
         overdue=overdue and EXPLANATIONS[overdue.why],
-        ranges=["recent", *HOURS],
-        chosen_range=range,
+        view=view,
+        span=span,
+        months=await days.months_of(session, found.id, span, visit.zone),
         coverage=coverage,
         timeline=drawing.timeline(coverage, visit.zone),
         journal=page,
         attempts={run.id: views.run(run) for run in attempts},
         needs_recovery=needs_recovery,
-        from_newest=not (cursor or until),
+        marked=at,
+        newer=await _newer(session, found, page.items, needs_recovery) if cursor or until else None,
         manual=await list_runs(session, found.id, "manual", limit=_LISTED_APART),
         charts=drawing.charts(latest.items, shown.watermark, found.now),
     )
@@ -113,18 +118,6 @@ async def rerun(visit: Admin, schedule: str, form: Posted) -> Done:
     return Done(notice=f"Attempt {run.attempt} has begun.")
 
 
-@router.post("/schedules/{schedule}/recover")
-async def recover(visit: Admin, schedule: str) -> Done:
-    backfill = await backfills.start_backfill(visit.session, schedule, BackfillRequest())
-    return Done(notice=f"Recovering with {counted(backfill.total, 'run')}.")
-
-
-@router.post("/schedules/{schedule}/recover/stop")
-async def stop_recovering(visit: Admin, schedule: str) -> Done:
-    await backfills.cancel_backfill(visit.session, schedule)
-    return Done(notice="Stopped. Runs that have started will finish.")
-
-
 @router.get("/commands/{command}")
 async def show_command(visit: Member, command: str) -> replies.CommandStatus:
     """A page polls this after a form was answered with 202."""
@@ -137,11 +130,37 @@ async def _has_paused_time(session: Session, found: Schedule) -> bool:
     return bool(await StoredJournals(session.pool).spans(found.id, ["paused"], found.journal, 1))
 
 
-async def _span(session: Session, found: Schedule, chosen: Range) -> Window:
+async def _end_of_last_in(
+    session: Session, found: Schedule, span: Window | None
+) -> datetime | None:
+    """Where the journal's page ends, so that it lists the entries that are in view."""
+    if span is None or found.journal is None or span.end > found.journal.end:
+        return None
+    last = span.end - SECOND
+    return (await timeline.windows_at(session.pool, found.id, [last])).get(last, span).end
+
+
+async def _newer(
+    session: Session, found: Schedule, shown: list[replies.Entry], holes_only: bool
+) -> datetime | None:
+    """Where the journal's next newer page ends, if there is one."""
+    if found.journal is None:
+        return None
+    after = (shown[0].window_end or ALL_TIME.end) if shown else found.journal.start
+    following = await StoredJournals(session.pool).entries(
+        found.id,
+        [Window(start=after, end=max(after, found.journal.end))],
+        {"status": "hole"} if holes_only else ANY,
+        _JOURNAL_PAGE,
+    )
+    return following[-1].end if following else None
+
+
+async def _span(session: Session, found: Schedule, view: TimeView) -> Window:
     """The range to draw. `recent` fits the last entries, however far apart their ticks are."""
     now, whole = ceil_second(found.now), found.journal
-    if chosen != "recent" or whole is None:
-        return Window(start=now - timedelta(hours=HOURS.get(chosen, 1)), end=now)
+    if view.range != "recent" or whole is None:
+        return view.span(now)
     recent = await timeline.newest(
         session.pool, found.id, needs_recovery=None, until=None, limit=_RECENT_ENTRIES
     )

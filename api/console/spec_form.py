@@ -6,6 +6,7 @@ import shlex
 from typing import Any
 
 from api.console.after_form import after_fields, read_after
+from api.console.parameters import PREFIX, parameters_of
 from api.console.timing_form import read_timing, timing_fields
 from api.console.visit import Fields, Form
 from api.console.wording import Clock, read_credits
@@ -15,6 +16,7 @@ from tickbook.core.amounts import credits
 from tickbook.core.errors import Invalid, TooLarge
 from tickbook.core.terms import Policy
 from tickbook.core.values import iso
+from tickbook.sources.manifest import ModuleCommand
 
 _TEXTS = ("name", "runtime", "run_as", "region", "project", "pool")
 _NUMBERS = (
@@ -25,7 +27,7 @@ _CHOICES = ("windows", "catch_up")
 _SWITCHES = ("skip_if_running", "auto_recover")
 
 
-def fields_of(spec: ScheduleSpec, clock: Clock) -> Fields:
+def fields_of(spec: ScheduleSpec, clock: Clock, commands: list[ModuleCommand]) -> Fields:
     policy = dict(Policy()) | spec.model_dump(exclude_none=True)
     budget = credits(spec.max_cost_micros).replace(",", "") if spec.max_cost_micros else ""
     return {
@@ -37,7 +39,7 @@ def fields_of(spec: ScheduleSpec, clock: Clock) -> Fields:
         **{name: policy[name] for name in _CHOICES},
         "cover_from": clock.typed(spec.cover_from) if spec.cover_from else "",
         "args": _args_text(spec.args),
-        "input": json.dumps(spec.input, indent=2, ensure_ascii=False) if spec.input else "",
+        **_input_fields(spec, commands),
         "dependencies": "\n".join(spec.dependencies or []),
         "max_cost_micros": budget,
         "notify": ", ".join(spec.notify or []),
@@ -57,7 +59,7 @@ def read_spec(form: Form, uploaded: str | None) -> dict[str, Any]:
         "cover_from": iso(form.moment("cover_from")) if form["cover_from"] else None,
         "after": read_after(form),
         "args": None if source == "command" else _read_args(form, "args"),
-        "input": read_json(form["input"], "input") if form["input"] else None,
+        "input": _read_input(form),
         "dependencies": [line for line in form["dependencies"].split("\n") if line.strip()] or None,
         "max_cost_micros": read_credits(budget, "max_cost_micros") if budget else None,
         "notify": re.findall(r"[^,;\s]+", form["notify"]) or None,
@@ -79,6 +81,32 @@ def read_json(text: str, field: str) -> Any:
     except RecursionError:
         depth = f"is past the limit of {limits.INPUT_DEPTH} levels deep"
         raise TooLarge(depth, field=field) from None
+
+
+def _input_fields(spec: ScheduleSpec, commands: list[ModuleCommand]) -> Fields:
+    """A parameter's value goes in its own field if that can hold it, and the rest stays JSON."""
+    rest, fields, as_json = dict(spec.input or {}), Fields(), []
+    chosen = (each for each in commands if spec.definition and each.id == spec.definition.command)
+    for parameter in (each for command in chosen for each in parameters_of(command)):
+        if parameter.name in rest and (text := parameter.shown(rest[parameter.name])):
+            fields[PREFIX + parameter.name] = text
+            as_json += [] if parameter.is_text else [PREFIX + parameter.name]
+            del rest[parameter.name]
+    as_text = json.dumps(rest, indent=2, ensure_ascii=False) if rest else ""
+    return fields | {"input": as_text, "as_json": as_json}
+
+
+def _read_input(form: Form) -> Any:
+    rest = read_json(form["input"], "input") if form["input"] else None
+    as_json, parameters = form.all("as_json"), {}
+    for name in sorted(each for each in form.fields if each.startswith(PREFIX)):
+        if text := form.verbatim(name):
+            key = name.removeprefix(PREFIX)
+            if isinstance(rest, dict) and key in rest:
+                raise Invalid("is also a key of the input below; remove one", field=name)
+            parameters[key] = read_json(text, name) if name in as_json else text
+    # An input that is no object is passed on, to be refused.
+    return parameters | (rest or {}) if parameters and isinstance(rest, dict | None) else rest
 
 
 def _definition_fields(definition: Definition | None, workflow: str | None) -> Fields:
@@ -113,9 +141,9 @@ def _read_source(form: Form, uploaded: str | None) -> dict[str, Any] | None:
             return {"run": _read_args(form, "definition.run") or []}
         case "command":
             deliver = {
-                "uri": form.optional("definition.deliver.uri"),
+                "uri": uploaded or form.optional("definition.deliver.uri"),
                 "run": _read_args(form, "definition.deliver.run"),
-                "sha256": form.optional("definition.deliver.sha256"),
+                "sha256": None if uploaded else form.optional("definition.deliver.sha256"),
                 "args": _read_args(form, "definition.deliver.args") or [],
             }
             delivers = deliver["uri"] or deliver["run"]

@@ -1,7 +1,8 @@
 """One request by somebody who is signed in: what they posted, and what they are told."""
 
+import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
@@ -65,9 +66,20 @@ class Form:
             raise Invalid(f"{brief(text)} is not a whole number", field=name)
         return int(text) if text else None
 
+    @property
+    def zone(self) -> ZoneInfo:
+        """The zone that the form showed, even if the viewer has since changed theirs."""
+        return zones.zone(self["viewer_zone"])
+
     def moment(self, name: str) -> datetime:
-        """Read a time in the zone that the form showed, even if the viewer has since changed it."""
-        return zones.read_local_time(self[name], zones.zone(self["viewer_zone"]), name)
+        with_two_digit_hour = re.sub(r"^([0-9-]+[ T])\s*([0-9]:)", r"\g<1>0\2", self[name])
+        return zones.read_local_time(with_two_digit_hour, self.zone, name)
+
+    def day(self, name: str) -> date | None:
+        """The field's date, if it has no time of day."""
+        if not re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", self[name]):
+            return None
+        return zones.read_local_time(self[name], zones.zone("UTC"), name).date()
 
     def file(self, name: str) -> UploadFile | None:
         value = self.fields.get(name)

@@ -6,16 +6,35 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from api.models.replies import Entry
+from api.models.replies import Entry, Schedule, Segment
 from api.problems import fault_in
 from tickbook.core.amounts import MICROS_PER_CREDIT
 from tickbook.core.errors import Invalid, TickbookError
 from tickbook.core.quoting import brief
+from tickbook.core.state import State
+from tickbook.core.timing.zones import YEARS
+from tickbook.core.values import SECOND, iso
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
-_LABELS = {"AUTO_DISABLED": "Auto-disabled", "EXCLUDED": "Paused", "UNCOVERED": "Gap"}
+_LABELS = {
+    "AUTO_DISABLED": "Auto-disabled",
+    "EXCLUDED": "Paused",
+    "UNCOVERED": "Gap",
+    "stopped": "Stopped by itself",
+}
+_COMMANDS = {"edit-epoch": "edit", "rerun-gap": "rerun", "archive": "delete"}
+_MOST_CREDITS = 10**9
+_SHAPES = {
+    "region": "write it with lower-case letters, digits and hyphens, like eu-west-1",
+    "sha256": "must be 64 hexadecimal digits",
+    "endpoint": "must be a URL like https://s3.example.com:9000",
+    "main_class": "must be a Java class name, like com.example.Main",
+    "name": "must begin with a letter or digit, and hold only those, spaces, dots and hyphens",
+}
+"""What each field that is checked against a regular expression must look like."""
 _REASONS = {
     "outage": "Tickbook was not running at the tick",
     "paused_after_failures": "Too many ticks in a row failed",
@@ -45,6 +64,8 @@ class Clock:
     def typed(self, moment: datetime) -> str:
         """Format a time as it would be typed into a form."""
         local = moment.astimezone(self.zone)
+        if local.year not in YEARS:  # It would be refused, though the same time in UTC is not.
+            return iso(moment)
         return f"{local:%Y-%m-%d %H:%M:%S}{_offset_if_repeated(local)}"
 
     def full(self, moment: datetime) -> str:
@@ -93,11 +114,30 @@ def read_credits(text: str, field: str) -> int:
     if not re.fullmatch(r"[0-9]{1,10}(\.[0-9]{0,6})?|\.[0-9]{1,6}", text):
         rule = "write it like 12.50, with at most six decimals"
         raise Invalid(f"{brief(text)} is not an amount of credits; {rule}", field=field)
+    if not 0 < Decimal(text) <= _MOST_CREDITS:
+        raise Invalid(f"must be more than 0, and at most {_MOST_CREDITS:,}", field=field)
     return int(Decimal(text) * MICROS_PER_CREDIT)
 
 
 def label(state: str) -> str:
     return _LABELS.get(state) or state.replace("_", " ").capitalize()
+
+
+def command(kind: str) -> str:
+    return _COMMANDS.get(kind) or kind.replace("-", " ")
+
+
+def next_run(schedule: Schedule) -> datetime | None:
+    return schedule.next_tick and schedule.next_tick + schedule.delay_seconds * SECOND
+
+
+def is_backfilling(state: State | None) -> bool:
+    """A backfill that was stopped still bars another, until the runs that it started have ended."""
+    return bool(state and (state.running_backfill or state.count_active("backfill")))
+
+
+def first_and_last_second(segment: Segment) -> str:
+    return f"{iso(segment.start)} {iso(segment.end - SECOND)}"
 
 
 def entry_state(entry: Entry) -> str:
@@ -114,11 +154,15 @@ def reason(code: str | None) -> str:
     return _REASONS.get(code or "") or sentence(code or "")
 
 
-def refusal(error: TickbookError | ValidationError) -> str:
+def refusal(error: TickbookError | ValidationError | RequestValidationError) -> TickbookError:
     if isinstance(error, TickbookError):
-        return str(error)
-    fault = fault_in(error.errors()[0])
-    return f"{fault.field}: {fault.message}"
+        return error
+    first = error.errors()[0]
+    fault = fault_in(first)
+    message = fault.message.replace("Input should be", "must be").replace("String should", "must")
+    if first["type"] == "string_pattern_mismatch":
+        message = _SHAPES.get(fault.field.rpartition(".")[2], "has a character that is not allowed")
+    return Invalid(message, field=fault.field)
 
 
 def sentence(text: str) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header
 
-from api import views
+from api import unstartable, views
 from api.dispatch import carry_out, confirm, refuse_archived, status_of
 from api.editing import Editor, Edits, patched, spec_of
 from api.models import replies
@@ -94,6 +94,9 @@ async def preview_edit(
     session.require("admin")
     async with rehearsal(session.pool) as connection:
         planned = await _edit(session, connection, schedule, patch, None)
+        planned.warnings += await unstartable.warnings(
+            session, connection, planned.changes[0].id or ""
+        )
     return replies.PlannedChange(**dict(planned.changes[0]), warnings=planned.warnings)
 
 
@@ -152,4 +155,5 @@ async def _saved(session: Session, done: Edits) -> replies.SavedSchedule:
     if done.sent:
         await confirm(session, *done.sent)
     shown = await get_schedule(session, done.changes[0].id or "")
+    done.warnings += await unstartable.warnings(session, session.pool, shown.id)
     return replies.SavedSchedule(**dict(shown), warnings=done.warnings)

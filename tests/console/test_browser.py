@@ -91,9 +91,9 @@ def test_run_now_offers_the_latest_window_and_the_past_day(page, api):
         return [moment(f"{field.input_value()}Z") for field in page.get_by_role("textbox").all()]
 
     press(page, "Use past 24 hours")
-    assert (bounds()[1] - bounds()[0]).total_seconds() == 86400
+    wait_for(lambda: (bounds()[1] - bounds()[0]).total_seconds() == 86400)
     press(page, "Use most recent scheduled window")
-    assert bounds() == [moment(tick["window_start"]), moment(tick["window_end"])]
+    wait_for(lambda: bounds() == [moment(tick["window_start"]), moment(tick["window_end"])])
 
 
 def test_the_builder_shows_next_times_and_clock_changes_before_saving(page):
@@ -196,7 +196,8 @@ def test_a_new_member_signs_in_with_a_key_and_sees_only_what_they_may_use(page, 
         theirs.goto(address)
         offered |= set(theirs.locator("header button, main :is(button, .button)").all_inner_texts())
     allowed = {"Sign out", "Run now", "Save", "Create key", "Revoke"}
-    assert offered - {"Older", "Next"} == allowed
+    moving = {"Older", "Next", "← Earlier", "Later →", "Zoom in", "Zoom out", "Go"}
+    assert offered - moving == allowed
     expect(theirs.get_by_role("button", name="Revoke")).to_have_count(1)
     api.post(f"/runs/{running}/cancel")
 
@@ -238,10 +239,10 @@ def test_an_incremental_command_shows_the_position_that_it_consumed(page, api):
     expect(page.locator("#position")).to_contain_text(counts)
 
 
-def test_a_click_on_the_timeline_opens_the_journal_at_that_entry(page, api):
+def test_a_click_on_the_timeline_opens_that_window(page, api):
     schedule = api.create()
     first = api.entries(schedule, 2, state="SUCCEEDED")[0]
     api.settle(schedule)
     page.goto(f"/schedules/{schedule}")
     page.locator("#timeline rect.covered").first.click()
-    expect(page.locator("#journal tbody").first).to_have_id(first["id"])
+    expect(page.locator("#attempts tbody tr")).to_have_id(first["attempts"][0])

@@ -23,6 +23,7 @@ def segment(start, end, status="covered", epoch=1):
         origin=None,
         attempts=[],
         status=status,
+        late=False,
         needs_recovery=is_hole,
     )
     return Segment(start=start, end=end, status=status, entry=entry)

@@ -8,6 +8,8 @@ from tests.support.client import SELDOM, unique
 PUBLIC = {"/sign-in", "/sign-in/{token}", "/static/{name}"}
 MEMBERS_MAY_POST = {
     "/schedules/{schedule}/run-now",
+    "/schedules/{schedule}/run-now/{preset}",
+    "/schedules/{schedule}/go",
     "/settings/zone",
     "/settings/keys",
     "/settings/keys/{key}/revoke",
@@ -53,7 +55,7 @@ def test_every_route_refuses_strangers(stack):
 def test_members_are_refused_all_but_what_they_may_do(api):
     member = signed_in(api.member("member"))
     assert {p for p in routes("GET") if member.get(filled(p)).status_code == 403} == ADMINS_PAGES
-    in_order = sorted(routes("POST"))  # Signing out comes last.
+    in_order = sorted(routes("POST"), key=lambda path: path == "/sign-out")
     assert {p for p in in_order if member.post(filled(p)).status_code != 403} == MEMBERS_MAY_POST
 
 

@@ -39,7 +39,7 @@ def test_a_hole_is_followed_to_its_cause_and_mended_downstream(page, api):
 
     page.goto(f"/schedules/{report}")
     page.locator("#journal").get_by_role("link", name=name).click()
-    expect(page.locator(".explained")).to_contain_text(re.compile("Not covered.*Missed", re.S))
+    expect(page.locator("#window")).to_contain_text(re.compile("Not covered.*Missed", re.S))
     page.get_by_role("link", name="Pipeline").click()
     last_holes = [page.locator(f"#{each} rect.hole").last for each in (rollup, report)]
     above, below = (hole.bounding_box() for hole in last_holes)

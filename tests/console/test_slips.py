@@ -75,7 +75,7 @@ def test_a_connection_reaches_a_run_as_it_was_pasted(page, api):
         fill(page, "Connection name", name)
         fill(page, "Secret: text or JSON", value)
         save(page, "Save connection")
-    expect(page.locator("#connection .fault")).to_contain_text("cannot be blank")
+    expect(page.locator("#connection .fault:visible")).to_contain_text("cannot be blank")
     save(page, "Remove unwanted")
 
     source = """

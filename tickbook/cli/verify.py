@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -21,9 +22,12 @@ from tickbook.core.values import SECOND, iso
 from tickbook.home import Home
 from tickbook.receipts import verify as receipts
 from tickbook.receipts.envelope import NotAuthentic, read_public_keys
+from tickbook.receipts.payloads import Receipt
 
 _LONGEST_LINE_BYTES = 16 * MIB
 """This is far more than any receipt needs. A longer line is cut short, and fails to verify."""
+_LINES_OF_ONE_RECEIPT = 4
+"""A file of one receipt, with any blank lines that an editor left, is shorter than this."""
 
 
 def verify(
@@ -40,7 +44,7 @@ def verify(
     Parameters
     ----------
     file
-        From `receipts export`, or - for standard input.
+        From `receipts export`, or one receipt, or - for standard input.
     key
         The public keys, as PEM. The default is those that `receipts key` or `up` had you trust.
     against
@@ -54,7 +58,11 @@ def verify(
     try:
         checkpoint = receipts.read_checkpoint(read_file(against), keys) if against else None
         with sys.stdin.buffer if file == STDIN else file.open("rb") as export:
-            verdict = receipts.verify(_lines(export), keys, checkpoint)
+            lines = _lines(export)
+            first = list(islice(lines, _LINES_OF_ONE_RECEIPT))
+            if (line := _only_line(first)) and (one := receipts.verify_one(line, keys)).seq > 1:
+                return _report_one(one, as_json, needs_chain=bool(against or require_coverage))
+            verdict = receipts.verify(chain(first, lines), keys, checkpoint)
     except NotAuthentic as fault:
         if as_json:
             print_json({"authentic": False, "fault": str(fault)})
@@ -90,6 +98,24 @@ def _default_keys_file() -> Path:
 def _lines(export: IO[bytes]) -> Iterator[bytes]:
     for line in iter(partial(export.readline, _LONGEST_LINE_BYTES), b""):
         yield line.removeprefix(codecs.BOM_UTF8)
+
+
+def _only_line(first: list[bytes]) -> bytes | None:
+    filled = [line for line in first if line.strip()]
+    return filled[0] if len(filled) == 1 and len(first) < _LINES_OF_ONE_RECEIPT else None
+
+
+def _report_one(receipt: Receipt, as_json: bool, *, needs_chain: bool) -> int:
+    event = receipt.event
+    if as_json:
+        print_json({"authentic": True, "receipt": receipt.model_dump(mode="json")})
+    else:
+        which = f"receipt {receipt.seq} of {receipt.schedule_id}"
+        say(f"Authentic: {which}, signed for {event.type} at {iso(event.at)}.")
+        say("One receipt does not show what is covered now. `receipts export` has the whole chain.")
+    if needs_chain:
+        note("tickbook: --against and --require-coverage need the whole chain, not one receipt")
+    return FAILED if needs_chain else 0
 
 
 def _findings(verdict: receipts.Verdict, ignore_paused: bool) -> Json:
@@ -132,8 +158,8 @@ def _chain_of(verdict: receipts.Verdict) -> Json:
 
 
 def _describe(found: Json) -> None:
-    chain = f"{counted(found['receipts'], 'receipt')} of {found['name']} ({found['schedule_id']})"
-    say(f"Authentic: {chain}, signed and in one unbroken chain.")
+    whose = f"{counted(found['receipts'], 'receipt')} of {found['name']} ({found['schedule_id']})"
+    say(f"Authentic: {whose}, signed and in one unbroken chain.")
     rows: list[list[object]] = [["Journal", "empty"]]
     if journal := found["journal"]:
         entries = counted(found["entries"], "entry", "entries")

@@ -47,6 +47,11 @@ def read_checkpoint(text: bytes, keys: TrustedKeys) -> Checkpoint:
         raise NotAuthentic(f"the checkpoint: {fault}") from None
 
 
+def verify_one(line: bytes, keys: TrustedKeys) -> Receipt:
+    """Checks a receipt's signature alone, which says nothing of the chain that it is from."""
+    return _parse(Receipt, open_envelope(line, RECEIPT_TYPE, keys))
+
+
 def verify(lines: Iterable[bytes], keys: TrustedKeys, against: Checkpoint | None = None) -> Verdict:
     """The verdict on the export's first journal. Any others must be ones that it relies on.
 

@@ -1,52 +1,87 @@
-"""An organization's schedules at a glance, with those that need attention first."""
+"""An organization's schedules at a glance."""
 
-from typing import Literal
+from typing import NamedTuple
 
-from tickbook.store.database import Row, Sql
+from tickbook.core.entries import Entry, EntryState
+from tickbook.core.state import Status
+from tickbook.store.database import Sql
+from tickbook.store.entries import COLUMNS, entry_of
 from tickbook.store.schedules import SELECT, Schedule
 
-Group = Literal["all", "attention", "active", "paused", "archived"]
-
-_KEPT = "status <> 'ARCHIVED'"
-# Neither of these two is a hole yet, but each will leave one.
-_STOPPED = "(status IN ('PAUSED', 'AUTO_DISABLED') AND strpos(state, '\"stopped_by\":null') = 0)"
-_OVERDUE = "id = ANY($2)"
-_GROUPS: dict[Group, str] = {
-    "all": _KEPT,
-    "attention": f"{_KEPT} AND (holes > 0 OR {_STOPPED} OR {_OVERDUE})",
-    "active": "status = 'ACTIVE'",
-    "paused": "status IN ('PAUSED', 'AUTO_DISABLED')",
-    "archived": "status = 'ARCHIVED'",
-}
-
-
-async def totals(sql: Sql, org_id: str, overdue: list[str]) -> Row:
-    """The size of each group, and what there is to attend to."""
-    sizes = (f'count(*) FILTER (WHERE {rule}) AS "{group}"' for group, rule in _GROUPS.items())
-    (row,) = await sql.fetch(
-        f"""SELECT {", ".join(sizes)},
-                coalesce(sum(holes) FILTER (WHERE {_KEPT}), 0)::bigint AS holes,
-                count(*) FILTER (WHERE {_KEPT} AND holes > 0) AS with_holes,
-                count(*) FILTER (WHERE {_STOPPED}) AS stopped,
-                count(*) FILTER (WHERE {_OVERDUE}) AS overdue
-            FROM schedules JOIN heads ON heads.schedule_id = id
-            WHERE schedules.org_id = $1 AND NOT direct""",
-        org_id,
-        overdue,
-    )
-    return row
+_HOLES = "FROM entries WHERE entries.schedule_id = id AND entries.status = 'hole'"
+# This jumps along the index from one state to the next, however many holes have each.
+_HOLE_STATES = f"""
+    WITH RECURSIVE found (state) AS (
+        SELECT min(entries.state) {_HOLES}
+        UNION ALL
+        SELECT (SELECT min(entries.state) {_HOLES} AND entries.state > found.state)
+        FROM found WHERE found.state NOTNULL)
+    SELECT state FROM found WHERE state NOTNULL"""
+# An input may hold a NUL, at which PostgreSQL would refuse to read any field of the JSON.
+_PROJECT = r"""CASE WHEN strpos(spec, '"project":') > 0
+    THEN replace(spec, '\u0000', '\u0001')::json ->> 'project' END"""
 
 
-async def listed(
-    sql: Sql, org_id: str, overdue: list[str], *, group: Group, search: str, offset: int, limit: int
-) -> list[Schedule]:
+class Glance(NamedTuple):
+    """Enough of a schedule to count, filter and order it by."""
+
+    id: str
+    name: str
+    status: Status
+    project: str | None
+    uses: list[str]
+    holes: int
+    hole_states: list[EntryState]
+    stopped: bool
+    """It stands still, and nobody chose that."""
+    waiting: bool
+    late: bool
+
+
+class Named(NamedTuple):
+    name: str
+    project: str | None
+    uses: list[str]
+
+
+async def glances(sql: Sql, org_id: str) -> list[Glance]:
+    """In order of name. Each state is searched as text, which is far quicker than parsing it."""
     rows = await sql.fetch(
-        f"""{SELECT} AND {_GROUPS[group]} AND strpos(lower(name), lower($3)) > 0
-            ORDER BY ({_GROUPS["attention"]}) IS TRUE DESC, lower(name), n OFFSET $4 LIMIT $5""",
+        f"""SELECT id, name, status, {_PROJECT}, uses, holes,
+                CASE WHEN holes > 0 THEN ARRAY({_HOLE_STATES}) ELSE '{{}}' END,
+                status IN ('PAUSED', 'AUTO_DISABLED') AND strpos(state, '"stopped_by":"') > 0,
+                CASE WHEN strpos(state, '"waiting":0') = 0 THEN (
+                    SELECT window_end FROM entries WHERE entries.schedule_id = id
+                    AND entries.status = 'pending' AND run_id ISNULL LIMIT 1) END NOTNULL,
+                (strpos(state, '"last_late":"') > 0) IS TRUE
+            FROM schedules JOIN heads ON heads.schedule_id = id
+            WHERE schedules.org_id = $1 AND NOT direct ORDER BY lower(name), n""",
         org_id,
-        overdue,
-        search,
-        offset,
-        limit,
     )
-    return [Schedule.of(row) for row in rows]
+    return [Glance(*row) for row in rows]
+
+
+async def unarchived(sql: Sql, org_id: str) -> list[Named]:
+    query = f"""SELECT name, {_PROJECT}, uses FROM schedules
+                WHERE org_id = $1 AND NOT direct AND NOT archived ORDER BY lower(name)"""
+    return [Named(*row) for row in await sql.fetch(query, org_id)]
+
+
+async def with_ids(sql: Sql, org_id: str, ids: list[str]) -> list[Schedule]:
+    """In the order of the ids."""
+    query = f"{SELECT} AND id = ANY($2) ORDER BY array_position($2, id)"
+    return [Schedule.of(row) for row in await sql.fetch(query, org_id, ids)]
+
+
+async def newest_holes(sql: Sql, ids: list[str]) -> dict[str, Entry]:
+    rows = await sql.fetch(
+        f"""SELECT hole.*, id FROM unnest($1::text[]) AS id,
+            LATERAL (SELECT {COLUMNS} {_HOLES} ORDER BY window_end DESC LIMIT 1) AS hole""",
+        ids,
+    )
+    return {row["id"]: entry_of(row) for row in rows}
+
+
+async def with_queued_commands(sql: Sql, ids: list[str]) -> set[str]:
+    query = "SELECT schedule_id FROM commands WHERE answer IS NULL AND schedule_id = ANY($1)"
+    return {row[0] for row in await sql.fetch(query, ids)}

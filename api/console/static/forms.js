@@ -6,10 +6,17 @@ const DOUBLE_CLICK_MS = 1000;
 const FOLLOW_MS = 1000;
 const QUEUED = "Accepted. It takes effect when a worker has carried it out.";
 const UNANSWERED = "Tickbook did not answer. Check whether it took effect before you try again.";
+const UNREADABLE = "file: it has changed on disk, or is gone; choose it again";
 
-function post(address, body) {
-  const token = document.querySelector("meta[name=csrf-token]").content;
-  return fetch(address, { method: "POST", body, headers: { "X-CSRF-Token": token } });
+const tokenIn = (page) => page.querySelector("meta[name=csrf-token]");
+
+// Signing in again in another tab changes the token. The new one is fetched without a reload.
+async function post(address, body) {
+  const attempt = () => fetch(address, { method: "POST", body, headers: { "X-CSRF-Token": tokenIn(document).content } });
+  const reply = await attempt();
+  if (reply.status !== 403 || (await reply.clone().json()).code !== "csrf") return reply;
+  tokenIn(document).content = tokenIn(await parsed(await fetch(location.href))).content;
+  return attempt();
 }
 
 let noticeTimer;
@@ -22,31 +29,56 @@ function notify(text, isFault = false) {
   noticeTimer = setTimeout(() => (toast.textContent = ""), isFault ? 2 * NOTICE_MS : NOTICE_MS);
 }
 
+const shownFields = (form) =>
+  [...form.querySelectorAll("[name]:not([type=hidden])")].filter((field) => !field.closest("[hidden]"));
+const labelOf = (field) => field?.closest(".field")?.querySelector("legend, span").textContent;
+
 // Finds the field whose name is the longest prefix of the path, such as `notify` for `notify.0`.
+// Where several rows have that field, the number in the path picks the row.
 function fieldAt(form, path) {
-  return [...form.querySelectorAll("[name]:not([type=hidden])")]
-    .filter((field) => `${path}.`.startsWith(`${field.name}.`) && !field.closest("[hidden]"))
-    .sort((a, b) => b.name.length - a.name.length)[0];
+  const found = shownFields(form)
+    .filter((field) => `${path}.`.startsWith(`${field.name}.`))
+    .sort((a, b) => b.name.length - a.name.length);
+  return found[path?.match(/\.(\d+)/)?.[1]] ?? found[0];
+}
+
+// The API's names for fields are replaced by their labels. A key inside a field is still named.
+function inOwnWords(form, { field: path, detail }) {
+  const labels = new Map(shownFields(form).map((field) => [field.name, labelOf(field)]));
+  const named = (word, name) => (/[`_]/.test(word) && labels.get(name) ? `“${labels.get(name)}”` : word);
+  const field = fieldAt(form, path);
+  const own = labelOf(field) && detail.startsWith(`${path}: `);
+  const key = own ? path.slice(field.name.length + 1).replace(/^\d+.*/, "") : "";
+  const rest = detail.slice(own ? path.length : 0).replace(/`?(\w+)`?/g, named);
+  const text = own ? `${labelOf(field)}${key && `, key ${key}`}${rest}` : rest;
+  return text[0].toUpperCase() + text.slice(1);
 }
 
 function refuse(form, problem) {
-  const place = form.querySelector(".fault");
   const field = fieldAt(form, problem.field);
-  const label = field?.closest(".field")?.querySelector("legend, span").textContent;
-  const text = label ? problem.detail.replace(problem.field, () => label) : problem.detail;
-  const sentence = text[0].toUpperCase() + text.slice(1);
-  if (place) place.textContent = sentence;
-  else notify(sentence, true);
+  const place = field?.closest(".field")?.querySelector(".fault") ?? form.querySelector(".fault:not(.field *)");
+  if (place) place.textContent = inOwnWords(form, problem);
+  else notify(inOwnWords(form, problem), true);
   field?.setAttribute("aria-invalid", "true");
   field?.closest("details")?.setAttribute("open", "");
   field?.focus();
+  place?.scrollIntoView({ block: "nearest" });
 }
 
+// The dialog holds no form, so that a stray Enter cannot close it.
 function reveal({ notice, secret }) {
   const dialog = document.getElementById("secret");
   const field = dialog.querySelector("input");
+  const [copy, done] = dialog.querySelectorAll("button");
   dialog.querySelector("p").textContent = notice;
   field.value = secret;
+  copy.textContent = "Copy";
+  copy.onclick = () => {
+    field.select();
+    // The newer clipboard API is missing over plain HTTP.
+    if (document.execCommand("copy")) copy.textContent = "Copied";
+  };
+  done.onclick = () => dialog.close();
   dialog.onclose = () => (field.value = "");
   dialog.showModal();
   field.select();
@@ -62,6 +94,7 @@ async function conclude(form, done) {
   if (done.location) {
     sessionStorage.setItem("notice", done.notice ?? "");
     sessionStorage.setItem("warnings", JSON.stringify(done.warnings ?? []));
+    history.replaceState(null, "");
     return location.assign(done.location);
   }
   await refresh();
@@ -71,21 +104,26 @@ async function conclude(form, done) {
   form.removeAttribute("aria-busy");
 }
 
-async function send(form) {
+const isReadable = (file) => file.arrayBuffer().then(() => true, () => false);
+
+async function send(form, button) {
+  const values = new FormData(form, button);
   for (const field of form.querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
-  form.querySelector(".fault")?.replaceChildren();
+  for (const fault of form.querySelectorAll(".fault")) fault.replaceChildren();
   form.setAttribute("aria-busy", "true");
-  const reply = await post(form.getAttribute("action"), valuesOf(form)).catch(() => null);
+  const reply = await post(form.getAttribute("action"), values).catch(() => null);
   const answer = await reply?.json().catch(() => null);
   if (answer && reply.status === 202) {
     sessionStorage.setItem("command", answer.id);
     setTimeout(followCommand, FOLLOW_MS);
-    const stays = document.querySelector("main[data-live]");
-    return conclude(form, { notice: QUEUED, location: !stays && `/schedules/${answer.schedule_id}` });
+    const stays = form.matches("main[data-live] form:not([data-draft])");
+    const location = !stays && `/schedules/${answer.schedule_id}`;
+    return conclude(form, { notice: QUEUED, location, warnings: answer.warnings });
   }
   if (answer && reply.ok) return conclude(form, answer);
+  const unreadable = !reply && values.has("file") && !(await isReadable(values.get("file")));
   form.removeAttribute("aria-busy");
-  refuse(form, answer ?? { detail: UNANSWERED });
+  refuse(form, answer ?? (unreadable ? { field: "file", detail: UNREADABLE } : { detail: UNANSWERED }));
 }
 
 // A queued command is followed from page to page, since it may yet be refused.
@@ -99,12 +137,6 @@ async function followCommand() {
   sessionStorage.removeItem("command");
   if (command?.refusal) notify(`Refused: ${command.refusal.message}.`, true);
   else if (command?.state === "DONE") notify("Your change has taken effect.");
-}
-
-function valuesOf(form, { withFile = true } = {}) {
-  const values = new FormData(form);
-  if (!withFile) values.delete("file");
-  return values;
 }
 
 // An action can put another button in its own place, as Pause does with Resume. Action buttons
@@ -121,13 +153,18 @@ document.addEventListener("submit", (event) => {
   if (form.matches("[aria-busy], .acting .action")) return;
   if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
   if (form.matches(".action")) suspendActions();
-  send(form);
+  holdFocusAt(event.submitter);
+  send(form, event.submitter);
 });
 
-document.addEventListener("click", ({ target }) => {
-  for (const [name, value] of Object.entries(JSON.parse(target.dataset?.fill ?? "{}"))) {
-    target.form.elements[name].value = value;
+document.addEventListener("input", ({ target }) => {
+  for (const box of target.form?.elements ?? []) {
+    if (box.name === target.dataset.selects) box.checked = target.checked;
   }
+  if (target.type !== "file") return;
+  const most = Number(target.dataset.mostBytes);
+  const advice = `This file is past ${most / 2 ** 20} MiB. Store it with: tickbook script put`;
+  target.setCustomValidity(target.files[0]?.size > most ? advice : "");
 });
 
 // The browser cannot point at a field inside a closed section.
@@ -135,47 +172,8 @@ document.addEventListener("invalid", ({ target }) => target.closest("details")?.
 
 // The Back button can restore a form as it was while being sent, so its busy mark is cleared.
 addEventListener("pageshow", () => {
-  for (const form of document.querySelectorAll("[aria-busy]")) form.removeAttribute("aria-busy");
+  for (const form of document.querySelectorAll("form[aria-busy]")) form.removeAttribute("aria-busy");
 });
-
-// `data-when="repeat daily weekly"` shows a field while `repeat` has one of those values.
-function showWhatApplies(form) {
-  for (const part of form.querySelectorAll("[data-when]")) {
-    const [name, ...values] = part.dataset.when.split(" ");
-    part.hidden = !values.includes(form.elements[name].value);
-    for (const field of part.querySelectorAll("[name]")) field.disabled = part.hidden;
-  }
-  const upload = form.elements.file;
-  if (!upload) return;
-  const most = Number(upload.dataset.mostBytes);
-  const advice = `This file is past ${most / 2 ** 20} MiB. Store it with: tickbook script put`;
-  upload.setCustomValidity(upload.files[0]?.size > most ? advice : "");
-}
-
-function previewAsTyped(form) {
-  let timer;
-  let newest = 0;
-  // Such a button works only while the preview shows what the form would do now.
-  const guarded = form.querySelector("[data-after-preview]");
-  async function preview() {
-    const mine = newest;
-    const reply = await post(`${form.getAttribute("action")}/preview`, valuesOf(form, { withFile: false }));
-    const html = await reply.text();
-    if (!reply.ok || mine !== newest) return;
-    document.getElementById("preview").innerHTML = html;
-    if (guarded) guarded.disabled = !form.querySelector("[data-ready]");
-  }
-  function changed() {
-    newest++;
-    if (guarded) guarded.disabled = true;
-    showWhatApplies(form);
-    clearTimeout(timer);
-    timer = setTimeout(preview, 150);
-  }
-  form.addEventListener("input", changed);
-  addEventListener("pageshow", changed);
-  showWhatApplies(form);
-}
 
 // Until the viewer chooses a zone, the browser's own is the best guess.
 async function adoptBrowserZone() {
@@ -184,7 +182,6 @@ async function adoptBrowserZone() {
   if (reply.ok) location.reload();
 }
 
-document.querySelectorAll("form[data-preview]").forEach(previewAsTyped);
 if (document.body.hasAttribute("data-needs-zone")) adoptBrowserZone();
 notify(sessionStorage.getItem("notice") ?? "");
 sessionStorage.removeItem("notice");

@@ -6,6 +6,7 @@ const LOG_CHARACTERS = 2_000_000;
 const TERMINAL_CODES = /\x1b\[[0-9;?]*[A-Za-z]/g;
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const parsed = async (reply) => new DOMParser().parseFromString(await reply.text(), "text/html");
 
 function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -53,6 +54,25 @@ function patchChildren(old, fresh) {
   }
 }
 
+const controls = () => [...document.querySelectorAll("main :is(button, a[href]):not([tabindex])")];
+let pressed;
+
+// If a button's own action removes it, the focus goes to whatever has taken its place.
+function holdFocusAt(button) {
+  pressed = { button, place: controls().indexOf(button) };
+}
+
+function restoreFocus(focused) {
+  const replaced = !focused.isConnected && focused === pressed?.button;
+  const target = replaced ? (controls()[pressed.place] ?? document.querySelector("main")) : focused;
+  if (document.activeElement !== target) target.focus({ preventScroll: true });
+}
+
+function hasTyping() {
+  const fields = document.querySelectorAll("form[method=post] :is(input, textarea)");
+  return [...fields].some((field) => !field.matches("[type=checkbox], [type=radio]") && field.value !== field.defaultValue);
+}
+
 let newestRefresh = 0;
 
 async function refresh() {
@@ -61,9 +81,10 @@ async function refresh() {
   let page;
   try {
     const reply = await fetch(location.href, { signal: AbortSignal.timeout(15_000) });
-    if (reply.redirected) return location.assign(reply.url);
+    document.getElementById("signed-out").hidden = !reply.redirected;
+    if (reply.redirected) return hasTyping() || location.assign(reply.url);
     if (reply.status >= 500) throw new Error(reply.statusText);
-    page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    page = await parsed(reply);
   } catch {
     offline.hidden = false;
     return;
@@ -72,8 +93,8 @@ async function refresh() {
   const focused = document.activeElement;
   offline.hidden = true;
   document.title = page.title;
-  patch(document.querySelector("main"), page.querySelector("main"));
-  if (document.activeElement !== focused) focused.focus({ preventScroll: true });
+  for (const part of ["header", "main"]) patch(document.querySelector(part), page.querySelector(part));
+  restoreFocus(focused);
 }
 
 async function keepFresh() {
@@ -87,15 +108,20 @@ async function keepFresh() {
 async function followLog(log) {
   const decoder = new TextDecoder();
   let offset = Number(log.dataset.offset);
+  let heldBack = "";
   for (let ended = false; !ended; await pause(700)) {
     const live = document.querySelector("main[data-live]");
     const reply = await fetch(`${log.dataset.source}?offset=${offset}`).catch(() => null);
     const bytes = reply?.ok && !reply.redirected && (await reply.arrayBuffer().catch(() => null));
+    document.getElementById("log-fault").hidden = Boolean(bytes);
     if (!bytes) continue;
     ended = !live;
     offset += bytes.byteLength;
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-    const text = decoder.decode(bytes, { stream: !ended }).replace(TERMINAL_CODES, "");
+    // A progress bar ends its lines with a bare CR. A last CR may yet turn out to begin a CRLF.
+    const read = heldBack + decoder.decode(bytes, { stream: !ended });
+    heldBack = read.endsWith("\r") ? "\r" : "";
+    const text = read.replace(TERMINAL_CODES, "").replace(/\r+$/, "").replace(/\r+\n?/g, "\n");
     if (text) log.append(text.slice(-LOG_CHARACTERS));
     while (log.textContent.length > LOG_CHARACTERS) log.firstChild.remove();
     if (atEnd) log.scrollTop = log.scrollHeight;
