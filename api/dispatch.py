@@ -55,11 +55,12 @@ async def carry_out(session: Session, schedule: schedules.Schedule, order: Order
     return await confirm(session, sent)
 
 
-async def confirm(session: Session, *sent: Sent) -> CommandStatus:
+async def confirm(session: Session, *sent: Sent, warnings: Sequence[str] = ()) -> CommandStatus:
     """Wait for the commands' answers and return the last one, or raise Queued or Conflict."""
     answered = await announce(session, sent)
     if not answered:
-        raise Queued(_status(sent[-1].schedule_id, sent[-1].command, None))
+        queued = _status(sent[-1].schedule_id, sent[-1].command, None)
+        raise Queued(queued.model_copy(update={"warnings": list(warnings)}))
     status = await status_of(session, sent[-1].command.id)
     if status.refusal:
         raise Conflict(status.refusal.message, code=status.refusal.code)

@@ -205,7 +205,7 @@ class Position(Reply):
     set_at: datetime
 
 
-class CommandStatus(Reply):
+class CommandStatus(Warned):
     id: str
     kind: str
     schedule_id: str | None

@@ -2,33 +2,17 @@
 
 import shlex
 
-import pytest
+from tests.support.client import SELDOM, moment, nightly, unique
+from tests.support.team import new_organization
 
-from tests.support.client import SELDOM, Api, moment, nightly, unique
 
-
-def listed(uri, **after):
-    return [
-        {"name": name, "definition": {"uri": uri}, "after": upstreams, **SELDOM}
+def apply(org, expect=200, prune=False, **after):
+    definition = {"uri": org.script("true", key="job.sh")}
+    schedules = [
+        {"name": name, "definition": definition, "after": upstreams, **SELDOM}
         for name, upstreams in after.items()
     ]
-
-
-@pytest.fixture
-def own(stack):
-    """A client that applies its files as a project of their own, so that it can prune them."""
-    api, names = Api(stack), {}
-    uri = api.script("true")
-
-    def apply(expect=200, **after):
-        named = {names.setdefault(k, unique(k)): v for k, v in after.items()}
-        schedules = listed(uri, **{k: [names[each] for each in v] for k, v in named.items()})
-        return api.post("/schedules/apply", {"schedules": schedules}, expect=expect)
-
-    yield apply, names
-    apply(**{name: [] for name in names})
-    for name in names.values():
-        api.call("DELETE", f"/schedules/{name}")
+    return org.post("/schedules/apply", {"schedules": schedules, "prune": prune}, expect=expect)
 
 
 def test_an_edge_survives_a_rename_and_its_order_starts_no_epoch(api):
@@ -74,15 +58,22 @@ def test_what_would_break_the_graph_is_refused_by_name(api):
     assert (api.schedule(a)["state"], api.schedule(a)["after"]) == ("ACTIVE", [])
 
 
-def test_one_apply_takes_any_order_and_may_reverse_an_edge(api, own):
-    apply, names = own
-    assert apply(report=["rollup"], rollup=["ingest"], ingest=[])["warnings"] == []
-    apply(ingest=["rollup"], rollup=[])
-    assert [e["schedule"] for e in api.schedule(names["ingest"])["after"]] == [names["rollup"]]
+def test_one_apply_takes_any_order_and_may_reverse_or_remove_edges(org):
+    assert apply(org, report=["rollup"], rollup=["ingest"], ingest=[])["warnings"] == []
+    apply(org, ingest=["rollup"], rollup=[])
+    assert [each["schedule"] for each in org.schedule("ingest")["after"]] == ["rollup"]
 
-    assert apply(422, rollup=["report"])["code"] == "cycle"
-    assert apply(422, rollup=["ingest"], ingest=["rollup"])["code"] == "cycle"
-    assert api.schedule(names["rollup"])["after"] == []
+    assert apply(org, 422, rollup=["report"])["code"] == "cycle"
+    assert apply(org, 422, rollup=["ingest"], ingest=["rollup"])["code"] == "cycle"
+    detail = apply(org, 409, prune=True, report=["rollup"])["detail"]
+    assert detail == "rollup cannot be deleted while it is in the `after` of report"
+    apply(org, prune=True, report=[])
+    assert [each["name"] for each in org.all("/schedules")] == ["report"]
+
+
+def test_another_organizations_schedule_is_unknown(cluster, org):
+    theirs = new_organization(cluster).create(**SELDOM)
+    assert "no schedule is called" in apply(org, 422, report=[theirs])["detail"]
 
 
 def test_an_upstream_that_starts_too_late_gives_a_warning_whose_remedy_works(api):

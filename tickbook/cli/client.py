@@ -14,7 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from tickbook.cli.exits import StillQueued
 from tickbook.cli.options import day_start
-from tickbook.cli.output import Json, note
+from tickbook.cli.output import Json, note, warn
 from tickbook.core.errors import Conflict, Invalid, NotFound, TickbookError, Unauthenticated
 from tickbook.core.limits import MIB
 from tickbook.core.quoting import brief
@@ -82,6 +82,7 @@ class Client:
             status, answer = reply.status, self._json(reply)
         if status != HTTPStatus.ACCEPTED:
             return answer
+        warn(answer)
         done = self._when_done(answer)
         if done["run_id"]:
             return self.get(f"/runs/{done['run_id']}")

@@ -10,7 +10,9 @@ from tickbook.cli.client import POLL_SECONDS, Client, Unavailable
 from tickbook.cli.options import AsJson, Schedule, Wait
 from tickbook.cli.output import Json, note, report, state_in_words, window
 from tickbook.cli.run_log import report_start
+from tickbook.core.entries import entry_start
 from tickbook.core.errors import Conflict
+from tickbook.core.values import iso
 
 
 def run_now(
@@ -57,8 +59,11 @@ def rerun(
     client = Client.connect()
     path = client.schedule_path(schedule)
     reply = client.post(f"{path}/rerun", {"entry": entry, "force": force})
-    if "attempts" not in reply:
+    if "trigger" in reply:
         return report_start(client, reply, wait, as_json)
+    if "attempts" not in reply:  # After a slow answer that started no run, this is the schedule.
+        start = entry_start(reply["id"], entry)
+        (reply,) = client.get(f"{path}/explain", at=iso(start) if start else entry)["entries"]
     waiting = f"The rerun of {window(reply)} waits for its inputs: {state_in_words(reply)}."
     if not wait:
         report(reply, as_json, waiting, "`tickbook rerun --force` runs it now.")
