@@ -153,7 +153,7 @@ async def _edit(
 
 async def _saved(session: Session, done: Edits) -> replies.SavedSchedule:
     if done.sent:
-        await confirm(session, *done.sent)
+        await confirm(session, *done.sent, warnings=done.warnings)
     shown = await get_schedule(session, done.changes[0].id or "")
     done.warnings += await unstartable.warnings(session, session.pool, shown.id)
     return replies.SavedSchedule(**dict(shown), warnings=done.warnings)
