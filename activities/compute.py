@@ -3,7 +3,7 @@
 import asyncio
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from tickbook.core.runs import Attempt
 from tickbook.runner.runner import Runner
@@ -25,5 +25,7 @@ class ComputeActivities:
         # held by then would never be offered again, so it must still be taken on.
         held = await asyncio.shield(self._runner.hold(run))
         if not (held or activity.info().is_local or self._runner.serves(run)):
-            raise ApplicationError("this worker is stopping")
+            raise ApplicationError(
+                "this worker is stopping", category=ApplicationErrorCategory.BENIGN
+            )
         return Submitted(host=self._runner.host, not_before=run.not_before, held=held)

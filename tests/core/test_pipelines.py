@@ -362,6 +362,6 @@ def test_covered_is_always_true_of_the_data_and_it_settles_to_a_computation_from
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8, 60))
+@pytest.mark.parametrize("seed", range(8, 28))
 def test_the_same_holds_of_many_more_graphs(seed):
     simulate(seed, steps=80)

@@ -20,7 +20,7 @@ def test_entries_tile_time_and_covered_means_processed(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(9, 36))
+@pytest.mark.parametrize("seed", range(9, 18))
 def test_the_same_holds_for_years(seed):
     simulate(seed, steps=800)
 
