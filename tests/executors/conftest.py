@@ -25,6 +25,7 @@ def shown_on_failure(site):
 def kubernetes(tmp_path_factory):
     runtimes = {
         "small": SMALL,
+        "misspelt": {"pod_template": "misspelt.yaml"},
         "proxied": {"context": "proxied"},
         "large": {"pod_template": "pod.yaml", "cpus": 0.5, "gpus": 1, "memory_mib": 512},
     }

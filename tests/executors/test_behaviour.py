@@ -2,7 +2,6 @@
 
 import json
 
-import psutil
 import pytest
 
 from tests.incremental.conftest import Feed
@@ -10,7 +9,7 @@ from tests.support import wait_for
 from tests.support.client import A_DAY, SELDOM, Api, moment, unique
 from tests.support.packages import publish
 from tests.support.projects import deploy, write_files
-from tests.support.sites import Site, running, waiting_for
+from tests.support.sites import Site, is_gone, running, waiting_for
 from tickbook.settings import Runtime
 
 SECRET, VARIABLE = "hunter2-and-more", "swordfish-and-more"
@@ -31,7 +30,7 @@ EVERYTHING = """
 """
 
 
-@pytest.fixture(params=["local", "kubernetes", "ray"])
+@pytest.fixture(params=["local", "kubernetes", pytest.param("ray", marks=pytest.mark.slow)])
 def site(request, tmp_path):
     if request.param == "local":
         return Site("local", request.getfixturevalue("stack"), tmp_path)
@@ -45,13 +44,7 @@ def api(site):
     client.tidy()
 
 
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
+@pytest.mark.parametrize("site", ["local", "kubernetes", "ray"], indirect=True)
 def test_window_input_secrets_live_log_output_and_receipt(site, api, tmp_path):
     secrets = {"connections": {"db": {"password": SECRET}}, "env": {"PGPASSWORD": VARIABLE}}
     identity = api.post("/identities", {"name": unique(), **secrets})["name"]

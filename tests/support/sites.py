@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from tests.support.client import Api
 from tests.support.kubernetes import NAMESPACE, Kubernetes
 from tests.support.kubernetes_proxy import KubernetesProxy
@@ -85,6 +87,13 @@ def waiting_for(api, run, words):
     found = wait_for(lambda: words in ((now := api.run(run))["reason"] or "") and now, 60)
     assert found["state"] == "PENDING", found
     return found
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 class Gated:

@@ -19,7 +19,7 @@ from tickbook.executors.remote.cluster import (
 )
 
 _TIMEOUT_SECONDS = 15
-_LIST_EVERY_SECONDS = 1
+_LIST_EVERY_SECONDS = 2
 """Ray has no watch. Results come from the agents, so this only delays news of a lost job."""
 
 

@@ -246,7 +246,7 @@ def _presumed_ending(standing: Standing, step: Step) -> Ending:
     if step == "deliver" and standing.main_ending:
         started_at = Ending.model_validate_json(standing.main_ending).ended_at
     if started_at and standing.seen_at:
-        ended_at = max(started_at, min(standing.now, standing.seen_at + ORDERS_WAIT))
+        ended_at = max(started_at, standing.seen_at, min(ended_at, standing.seen_at + ORDERS_WAIT))
     return Ending(
         started_at=started_at,
         ended_at=ended_at,
