@@ -7,23 +7,30 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
 
 import httpx
 import psutil
 
 from benchmarks.probe import print_header, print_row, timed
-from benchmarks.seeding import Seeded, seed
+from benchmarks.seeding import DAY, SCRIPT, Seeded, seed
 from tests.support import Stack
+from tests.support.client import Api, zipped
+from tests.support.projects import deploy, write_files
 
-TARGET_MS = 200
+TARGET_MS = 100
 
 
 def pages(seeded: Seeded, run: str) -> dict[str, str]:
     longest = f"/schedules/{seeded.longest}"
+    day = (datetime.now(UTC) - 100 * DAY).date()
     return {
         "Schedules": "/",
         "Schedules, last page": f"/?page={len(seeded.others) // 50 + 1}",
         "Schedules that need attention": "/?show=attention",
+        "Schedules that failed": "/?why=failed",
+        "Schedules that use a script": f"/?uses={SCRIPT}",
         "Schedules, searched": "/?search=seeded-00",
         "A daily schedule": f"/schedules/{seeded.others[0]}",
         **{
@@ -31,6 +38,11 @@ def pages(seeded: Seeded, run: str) -> dict[str, str]:
             for name in ("recent", "1h", "6h", "24h", "7d", "30d", "1y")
         },
         "The longest, needs recovery": f"{longest}?needs_recovery=true",
+        "The longest, one past day": f"{longest}?from={day}T00:00:00Z&to={day + DAY}T00:00:00Z",
+        "One window": f"{longest}/explain?at={day}T09:00:00Z",
+        "Pipeline": f"{longest}/pipeline",
+        "Pipeline, range 1y": f"{longest}/pipeline?range=1y",
+        "Backfill": f"{longest}/backfill",
         "New schedule": "/schedules/new",
         "Edit": f"{longest}/edit",
         "Run now": f"{longest}/run-now",
@@ -39,8 +51,29 @@ def pages(seeded: Seeded, run: str) -> dict[str, str]:
         "Runs, manual": "/runs?trigger=manual",
         "Runs of the longest, timed out": f"/runs?schedule={seeded.longest}&state=TIMED_OUT",
         "One run": f"/runs/{run}",
+        "Projects": "/projects",
+        "One project": "/projects/seeded",
+        "Scripts": "/scripts",
+        "Modules": "/modules",
+        "Saved workflows": "/workflows",
+        "Pools": "/pools",
+        "Workers": "/workers",
+        "Credit ledger": "/credits",
         "Settings": "/settings",
     }
+
+
+def fill_library(api: Api, folder: Path) -> None:
+    """Gives each page of the library more than it shows at once."""
+    deploy(api, "seeded", write_files(folder, {f"job_{n}.py": "" for n in range(600)}))
+    for n in range(60):
+        name = f"seeded_{n}"
+        api.script(f"echo {n}")
+        api.call("PUT", f"/pools/{name}", {"size": 4})
+        api.post("/workflows", {"name": name, "definition": {"run": ["true"]}})
+        api.post("/credits/grants", {"amount_micros": 10**6})
+        module = {"id": name, "version": "1", "commands": [{"id": name, "schedulable": {}}]}
+        api.call("POST", "/modules", content=zipped(module, f"def {name}(inputs, context): ..."))
 
 
 def milliseconds_for(client: httpx.Client, address: str) -> float:
@@ -55,6 +88,7 @@ def report(stack: Stack, seeded: Seeded, repeats: int) -> bool:
     print_header("Page", "Median, ms", "Slowest, ms")
     slowest = 0.0
     for name, address in pages(seeded, run).items():
+        browser.get(address)  # The first request compiles the page's templates.
         times = [milliseconds_for(browser, address) for _ in range(repeats)]
         print_row(name, round(statistics.median(times)), round(max(times)))
         slowest = max(slowest, *times)
@@ -68,6 +102,7 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=20)
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, closing(Stack(folder).start()) as stack:
+        fill_library(Api(stack), Path(folder, "project"))
         # A live worker would start a workflow for each seeded schedule, and distort the times.
         worker = psutil.Process(stack.pid("worker"))
         worker.suspend()

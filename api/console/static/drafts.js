@@ -49,19 +49,20 @@ function previewAsTyped(form) {
 }
 
 // The draft includes hidden fields, so that it is refused if the schedule has been edited since.
+// No script may choose a file, so that alone is not kept.
 function keepDraft(form) {
-  const fields = [...form.querySelectorAll("[name]")];
-  const isSwitch = (field) => field.matches("[type=checkbox], [type=radio]");
-  const propertyOf = (field) => (field.type === "file" ? "files" : isSwitch(field) ? "checked" : "value");
+  const place = `draft ${location.href}`;
+  const fields = [...form.querySelectorAll("[name]:not([type=file])")];
+  const propertyOf = (field) => (field.matches("[type=checkbox], [type=radio]") ? "checked" : "value");
   const keyOf = (field) => `${field.name} ${fields.filter(({ name }) => name === field.name).indexOf(field)}`;
-  const keys = fields.map(keyOf);
   if (performance.getEntriesByType("navigation")[0].type === "back_forward") {
-    fields.forEach((field, n) => {
-      if (history.state?.has(keys[n])) field[propertyOf(field)] = history.state.get(keys[n]);
-    });
-  } else history.replaceState(null, "");
-  form.addEventListener("input", () => {
-    history.replaceState(new Map(fields.map((field, n) => [keys[n], field[propertyOf(field)]])), "");
+    const draft = new Map(JSON.parse(sessionStorage.getItem(place)));
+    for (const field of fields) field[propertyOf(field)] = draft.get(keyOf(field)) ?? field[propertyOf(field)];
+  }
+  addEventListener("pagehide", () => {
+    const wasSent = form.hasAttribute("aria-busy");
+    const draft = wasSent ? [] : fields.map((field) => [keyOf(field), field[propertyOf(field)]]);
+    sessionStorage.setItem(place, JSON.stringify(draft));
   });
 }
 
@@ -72,7 +73,6 @@ async function fillIn(button) {
   const answer = await reply?.json().catch(() => null);
   if (!(answer && reply.ok)) return refuse(form, answer ?? { detail: "Tickbook did not answer." });
   for (const [name, value] of Object.entries(answer)) form.elements[name].value = value;
-  form.dispatchEvent(new Event("input"));
 }
 
 document.addEventListener("click", ({ target }) => target.dataset?.fill && fillIn(target));

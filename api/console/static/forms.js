@@ -94,7 +94,6 @@ async function conclude(form, done) {
   if (done.location) {
     sessionStorage.setItem("notice", done.notice ?? "");
     sessionStorage.setItem("warnings", JSON.stringify(done.warnings ?? []));
-    history.replaceState(null, "");
     return location.assign(done.location);
   }
   await refresh();
