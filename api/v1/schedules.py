@@ -152,8 +152,9 @@ async def _edit(
 
 
 async def _saved(session: Session, done: Edits) -> replies.SavedSchedule:
+    schedule_id = done.changes[0].id or ""
+    warnings = [*done.warnings, *await unstartable.warnings(session, session.pool, schedule_id)]
     if done.sent:
-        await confirm(session, *done.sent, warnings=done.warnings)
-    shown = await get_schedule(session, done.changes[0].id or "")
-    done.warnings += await unstartable.warnings(session, session.pool, shown.id)
-    return replies.SavedSchedule(**dict(shown), warnings=done.warnings)
+        await confirm(session, *done.sent, warnings=warnings)
+    shown = await get_schedule(session, schedule_id)
+    return replies.SavedSchedule(**dict(shown), warnings=warnings)

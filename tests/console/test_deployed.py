@@ -1,4 +1,4 @@
-"""A console behind a TLS proxy, with no mail server, brief logs and a worker that can hang."""
+"""A console behind a TLS proxy, on a stack whose settings, credits and worker may be changed."""
 
 from contextlib import closing
 from urllib.parse import urlsplit
@@ -59,6 +59,14 @@ def test_addresses_with_no_mail_server_are_warned_of(page, api):
 def test_a_log_that_is_past_its_time_is_said_to_have_expired(page, api):
     page.goto(f"/runs/{api.ended(api.start('true'))['id']}")
     wait_for(lambda: page.reload() and "has expired" in page.locator("#no-log").inner_text())
+
+
+def test_the_ledger_lists_a_grant_and_what_each_run_took_from_it(page, api):
+    api.post("/credits/grants", {"amount_micros": 5_000_000})
+    run = api.ended(api.start("true"))["id"]
+    page.goto("/credits")
+    lines = [f"Settled for {run}", f"Reserved for {run}", "+5.00"]
+    expect(page.locator("#ledger tbody tr")).to_contain_text(lines)
 
 
 def test_a_command_is_shown_as_queued_until_a_worker_carries_it_out(page, api):

@@ -1,4 +1,4 @@
-"""The pages for scripts, pools, workers and credits."""
+"""The pages for scripts, pools and workers."""
 
 from playwright.sync_api import expect
 
@@ -22,7 +22,7 @@ def test_a_script_is_uploaded_downloaded_and_traced_to_its_schedules(page, api):
     expect(page.locator("tbody tr")).to_have_id(schedule)
 
 
-def test_a_pool_is_made_and_shows_its_runs_whose_credits_are_in_the_ledger(page, api):
+def test_a_pool_is_made_and_shows_its_runs(page, api):
     page.goto("/pools")
     fill(page, "Pool", pool := unique())
     fill(page, "Size", "1")
@@ -33,8 +33,6 @@ def test_a_pool_is_made_and_shows_its_runs_whose_credits_are_in_the_ledger(page,
     expect(row).to_contain_text("1 of 1 place taken")
     api.post(f"/runs/{run}/cancel")
 
-    follow(page, "Credit ledger")
-    expect(page.locator("#ledger")).to_contain_text(f"Settled for {run}")
     follow(page, "Workers")
     expect(page.locator("#workers")).to_contain_text(api.all("/workers")[0]["host"])
     follow(page, "Channels")

@@ -19,7 +19,7 @@ class TlsProxy(ThreadingTCPServer):
     def __init__(self, folder):
         super().__init__((LOOPBACK, 0), _Relay)
         key, certificate = folder / "key.pem", folder / "certificate.pem"
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost".split()
+        request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
         files = ["-keyout", key, "-out", certificate]
         subprocess.run([*request, *files], check=True, capture_output=True)
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
