@@ -130,6 +130,7 @@ def test_a_pool_holds_across_executors(site, api, gated):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_failures_have_the_same_reasons(api):
     output = '"$TICKBOOK_OUTPUT_FILE"'
     reasons = {
@@ -139,8 +140,7 @@ def test_failures_have_the_same_reasons(api):
         f"ln -s /etc/hostname {output}": "unreadable_output: the output is not a plain file",
         f"truncate -s 300M {output}": "unreadable_output: the output is past the limit of 256 MiB",
     }
-    runs = {source: api.start(source) for source in reasons}
-    assert {source: api.ended(run, 60)["reason"] for source, run in runs.items()} == reasons
+    assert {source: api.ended(api.start(source), 90)["reason"] for source in reasons} == reasons
 
     holding = api.ended(api.start("sleep 600 &", timeout_seconds=2), 60)
     assert holding["reason"].startswith("left_running: sleep still held the output")

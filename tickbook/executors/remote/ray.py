@@ -18,7 +18,7 @@ from tickbook.executors.remote.cluster import (
     Unavailable,
 )
 
-_TIMEOUT_SECONDS = 15
+_TIMEOUT_SECONDS = 30
 _LIST_EVERY_SECONDS = 2
 """Ray has no watch. Results come from the agents, so this only delays news of a lost job."""
 
