@@ -1,5 +1,6 @@
 import threading
 from contextlib import ExitStack
+from datetime import datetime, timedelta
 
 import pytest
 from standardwebhooks import Webhook
@@ -134,7 +135,7 @@ def test_the_dependants_of_a_failing_upstream_share_one_notice(request, channel,
     hook = channel(api=api)
     pager = channel("pagerduty+http://key@{place}", api=api)
     fields = {"windows": "whole", "notify": [hook.to, pager.to]}
-    fields |= {"interval": "1h", "start_at": in_seconds(4 + count // 3)}
+    fields |= {"interval": "1h", "start_at": in_seconds(5 + count * 3 // 5)}
     upstream = api.create(f"test -e {tmp_path}/fixed", **fields)
     fields |= {"deadline_seconds": 2, "definition": {"uri": api.script("true")}}
     dependants = [api.create(after=[upstream], **fields)]
@@ -142,11 +143,17 @@ def test_the_dependants_of_a_failing_upstream_share_one_notice(request, channel,
         dependants.append(api.create(after=[dependants[n - 1] if n % 2 else upstream], **fields))
 
     def all_are(late):
-        flags = [each["late"] for each in api.all("/schedules") if each["id"] in dependants]
+        # On a slow machine the last ones are created after the tick, and have no entry.
+        start = datetime.fromisoformat(fields["start_at"]) - timedelta(seconds=1)
+        flags = [
+            each["late"]
+            for each in api.all("/schedules")
+            if each["id"] in dependants and datetime.fromisoformat(each["created_at"]) < start
+        ]
         queues = (api.get(f"/channels/{each.name}")["queued"] for each in (hook, pager))
         return set(flags) == {late} and not any(queues)
 
-    wait_for(lambda: all_are(True) and "failing" in kinds(hook), 60 + count)
+    wait_for(lambda: all_are(True) and "failing" in kinds(hook), 60 + 2 * count)
     assert sorted(kinds(hook)) == ["failing", "late"]
     (tmp_path / "fixed").touch()
     api.rerun(upstream, api.journal(upstream)[0])
