@@ -7,7 +7,7 @@ from api.models import replies
 from api.session import Session
 from tickbook.core.coverage import as_stale_soon, going_stale
 from tickbook.core.entries import Entry, entry_id
-from tickbook.core.inputs import Inputs, Missing
+from tickbook.core.readiness import Upstreams, UpstreamTime
 from tickbook.core.values import ALL_TIME, Window
 from tickbook.store import schedules, timeline
 from tickbook.store.database import Sql, snapshot
@@ -38,13 +38,13 @@ class JournalView:
             return entry._replace(state="WAITING", reason="upstream")
         return as_stale_soon(entry, self.stale)
 
-    async def _causes(self, entries: Sequence[Entry]) -> dict[Window, Missing]:
+    async def _causes(self, entries: Sequence[Entry]) -> dict[Window, UpstreamTime]:
         """The first input that each entry lacks or else, for a stale one, the one that changed."""
         state = self.schedule.state
         if not (entries and state and state.has_had_upstream):
             return {}
-        inputs = Inputs(StoredJournals(self.sql), state, self.schedule.now)
-        missing = await inputs.first_missing([entry.window for entry in entries])
+        upstreams = Upstreams(StoredJournals(self.sql), state, self.schedule.now)
+        missing = await upstreams.first_missing([entry.window for entry in entries])
         for upstream_id in {each.schedule_id for each in missing.values()}:
             own = {w: each for w, each in missing.items() if each.schedule_id == upstream_id}
             starts = [each.window.start for each in own.values()]
@@ -54,11 +54,11 @@ class JournalView:
                 for window, each in own.items()
             }
         for entry in entries:
-            if entry.window not in missing and (changed := await inputs.changed_for(entry)):
+            if entry.window not in missing and (changed := await upstreams.changed_for(entry)):
                 missing[entry.window] = changed
         return missing
 
-    def _reply(self, entry: Entry, cause: Missing | None) -> replies.Entry:
+    def _reply(self, entry: Entry, cause: UpstreamTime | None) -> replies.Entry:
         reason = entry.reason
         if (entry.state, reason) == ("WAITING", "upstream"):
             awaited = f"{cause.name} to cover {cause.window}" if cause else "its turn"

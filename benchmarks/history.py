@@ -11,7 +11,7 @@ from tests.support import Stack, wait_for
 from tests.support.client import Api, in_seconds, moment
 from tickbook.core.limits import BATCH_WINDOWS
 
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 
 
 class Bench:
@@ -25,7 +25,7 @@ class Bench:
         reply = self.api.call(method, path, body, expect=(200, 202))
         if reply["state"] == "QUEUED":
             url = f"/commands/{reply['id']}"
-            wait_for(lambda: self.api.get(url)["state"] != "QUEUED", PATIENCE_SECONDS)
+            wait_for(lambda: self.api.get(url)["state"] != "QUEUED", TIMEOUT_SECONDS)
             assert self.api.get(url)["state"] == "DONE"
 
     def row(self, name, action):
@@ -33,7 +33,7 @@ class Bench:
         start = datetime.now(UTC)
         took = timed(action)
         end = datetime.now(UTC) + timedelta(seconds=1)
-        wait_for(lambda: moment(self.api.coverage(self.bystander)["to"]) >= end, PATIENCE_SECONDS)
+        wait_for(lambda: moment(self.api.coverage(self.bystander)["to"]) >= end, TIMEOUT_SECONDS)
         ticks = [e for e in self.api.journal(self.bystander) if start < tick_of(e) <= end]
         lags = [self.lag_of(entry) for entry in ticks]
         print_row(
@@ -42,7 +42,7 @@ class Bench:
 
     def lag_of(self, entry):
         """A tick that never started is the slowest of all."""
-        run = entry["attempts"] and self.api.ended(entry["attempts"][0], PATIENCE_SECONDS)
+        run = entry["attempts"] and self.api.ended(entry["attempts"][0], TIMEOUT_SECONDS)
         if not (run and run["started_at"]):
             return float("inf")
         return (moment(run["started_at"]) - tick_of(entry)).total_seconds()
@@ -64,7 +64,7 @@ def measure(bench, days):
 
     def cover():
         bench.command("POST", f"{path}/backfill", batches)
-        wait_for(lambda: api.get(f"{path}/backfill")["state"] == "DONE", PATIENCE_SECONDS)
+        wait_for(lambda: api.get(f"{path}/backfill")["state"] == "DONE", TIMEOUT_SECONDS)
 
     bench.row(f"Cover them, in batches of {BATCH_WINDOWS:,}", cover)
     assert api.schedule(schedule)["holes"] == 0

@@ -8,7 +8,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from api.models.upstream import Upstream
 from tickbook.core.commands import Refusal
 from tickbook.core.entries import EntryKind, EntryState, EntryStatus
-from tickbook.core.runs import Cause, ExecutorName, IncrementalBlock, Input, RunState, Trigger
+from tickbook.core.runs import (
+    Cause,
+    ExecutorName,
+    IncrementalBlock,
+    RunState,
+    Trigger,
+    UpstreamHead,
+)
 from tickbook.core.state import Status
 from tickbook.core.terms import CatchUp, Windows
 from tickbook.core.timing.calendars import Calendar
@@ -192,7 +199,7 @@ class Run(Reply):
     pool: str | None
     executor: ExecutorName | None = Field(None, description="Known once it is launched.")
     cluster_job: str | None = Field(None, description="Its job's name, if it is remote.")
-    upstream: list[Input] = Field(description="The head of each journal that it relied on.")
+    upstream: list[UpstreamHead] = Field(description="The head of each journal that it relied on.")
     forced: bool = Field(description="It was run whether or not its inputs were covered.")
     budget_micros: int | None = None
     cost_micros: int = 0

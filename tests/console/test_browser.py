@@ -76,7 +76,7 @@ def test_run_now_reads_its_bounds_in_the_viewers_zone(open_console, api):
 
     expect(page.locator("#log")).to_contain_text("from 2026-03-07T17:00:00Z")
     expect(page.locator("h1")).to_have_text(re.compile("Mar 7.*12:00 → Mar 8.*12:00"))
-    expect(page.locator("#receipt")).to_contain_text("Seal checked")
+    expect(page.locator("#receipt")).to_contain_text("Signature checked")
     assert [run["window_end"] for run in api.runs(schedule)] == ["2026-03-08T16:00:00Z"]
 
 

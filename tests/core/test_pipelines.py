@@ -8,7 +8,7 @@ import pytest
 from tests.support.pipeline import Pipeline
 from tests.support.world import at, at_once, span
 from tickbook.core import commands as c
-from tickbook.core.inputs import Inputs
+from tickbook.core.readiness import Upstreams
 from tickbook.core.spans import difference
 from tickbook.core.terms import Edge
 from tickbook.core.values import ALL_TIME, SECOND, Window
@@ -50,7 +50,7 @@ def test_a_run_starts_as_soon_as_its_last_input_ends_and_names_its_head(pipeline
     report = pipeline.add("report", HOURLY, ["fast", "slow"], timezone="Asia/Tokyo")
     pipeline.run_until("01:05")
     assert (states(report), report.state.active) == (["WAITING"], {})
-    hour, inputs = span("00:00", "01:00"), Inputs(pipeline.reader, report.state, pipeline.now)
+    hour, inputs = span("00:00", "01:00"), Upstreams(pipeline.reader, report.state, pipeline.now)
     assert at_once(inputs.first_missing([hour])) == {hour: ("slow", "slow", hour)}
     pipeline.run_until("01:12")
     ((when, run),) = report.launches

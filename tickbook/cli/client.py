@@ -129,14 +129,14 @@ class Client:
 
     def wait_for_schedules(self, ids: set[str]) -> bool:
         """Wait until these schedules have no queued command. False if no worker answers."""
-        patience, left = _Patience(self, _QUEUED_TIMEOUT_SECONDS), len(ids)
+        deadline, left = _Deadline(self, _QUEUED_TIMEOUT_SECONDS), len(ids)
         with suppress(Unavailable):
             while waiting := ids & {command["schedule_id"] for command in self.all("/commands")}:
                 if len(waiting) < left:
-                    patience.renew()
+                    deadline.renew()
                     left = len(waiting)
                     note(f"{len(ids) - left:,} of {len(ids):,} changes have taken effect.")
-                elif patience.has_run_out(min(waiting)):
+                elif deadline.has_run_out(min(waiting)):
                     return False
                 time.sleep(_PROGRESS_SECONDS)
             return True
@@ -184,11 +184,11 @@ class Client:
     def _when_done(self, command: Json) -> Json:
         # Making a long range stale is one step, which shows no progress until it is done.
         slow = command["kind"] == "backfill"
-        patience = _Patience(self, _STALLED_TIMEOUT_SECONDS if slow else _QUEUED_TIMEOUT_SECONDS)
+        deadline = _Deadline(self, _STALLED_TIMEOUT_SECONDS if slow else _QUEUED_TIMEOUT_SECONDS)
         queued = StillQueued(f"the command {command['id']}")
         while command["state"] == "QUEUED":
             try:
-                if patience.has_run_out(command["schedule_id"]):
+                if deadline.has_run_out(command["schedule_id"]):
                     raise queued
                 time.sleep(POLL_SECONDS)
                 command = self.get(f"/commands/{command['id']}")
@@ -199,7 +199,7 @@ class Client:
         return command
 
 
-class _Patience:
+class _Deadline:
     """How long to wait for a queued command. Adding much history takes a worker many steps."""
 
     def __init__(self, client: Client, seconds: float) -> None:

@@ -4,9 +4,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tickbook.core.entries import ANY, Entry
-from tickbook.core.inputs import Inputs
 from tickbook.core.limits import PIPELINE_DEPTH
 from tickbook.core.reader import Reader
+from tickbook.core.readiness import Upstreams
 from tickbook.core.rules.recovery import recovers_itself
 from tickbook.core.state import State
 from tickbook.core.targets import Targets
@@ -32,7 +32,7 @@ async def standing_of_backfill(
 ) -> Standing:
     if not (state.running_backfill and state.terms.after) or state.count_active("backfill"):
         return Standing(busy=bool(state.running_backfill))
-    targets = Targets(reader, schedule_id, state, Inputs(reader, state, now))
+    targets = Targets(reader, schedule_id, state, Upstreams(reader, state, now))
     if await targets.to_backfill() or not targets.backfill_waits:
         return Standing(busy=True)
     if not targets.unready:  # It has nothing to run, and only stays open while its upstream does.
@@ -45,7 +45,7 @@ async def _blocker_of(
     reader: Reader, state: State, window: Window, now: datetime
 ) -> Blocker | None:
     for _ in range(PIPELINE_DEPTH):
-        missing = (await Inputs(reader, state, now).first_missing([window])).get(window)
+        missing = (await Upstreams(reader, state, now).first_missing([window])).get(window)
         if not (missing and (head := await reader.head(missing.schedule_id))):
             return None
         state, start = head.state, missing.window.start

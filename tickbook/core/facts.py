@@ -6,7 +6,7 @@ from itertools import chain, islice
 from tickbook.core.commands import Answer, Command
 from tickbook.core.entries import Entry
 from tickbook.core.events import Event
-from tickbook.core.runs import Attempt, Claim, Input, Report
+from tickbook.core.runs import Attempt, Claim, Report, UpstreamHead
 from tickbook.core.spans import Cuts
 from tickbook.core.state import State
 from tickbook.core.timing.ticks import ticks_after
@@ -90,7 +90,7 @@ class Facts(Value):
     backfill: list[Target] = []
     backfill_waits: bool = False
     """An upstream has yet to cover, or is still backfilling, time that the backfill needs."""
-    upstream: list[Input] = []
+    upstream: list[UpstreamHead] = []
     """The heads by which the targets were found to be ready."""
     deadlines: Deadlines | None = None
 

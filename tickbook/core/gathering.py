@@ -7,8 +7,8 @@ from tickbook.core import commands as c
 from tickbook.core.deadlines import find_deadlines
 from tickbook.core.entries import ANY, covered_by
 from tickbook.core.facts import Facts, Preparation, ticks_to_weigh
-from tickbook.core.inputs import Inputs
 from tickbook.core.reader import Reader
+from tickbook.core.readiness import Upstreams
 from tickbook.core.rules.handling import catch_up_of, effective_at
 from tickbook.core.spans import union
 from tickbook.core.state import State
@@ -24,7 +24,7 @@ async def gather(reader: Reader, schedule_id: str, state: State | None, facts: F
     preparation = prepared and await _prepare(reader, schedule_id, state, prepared)
     found: dict[str, object] = {"preparation": preparation}
     if state:
-        targets = Targets(reader, schedule_id, state, Inputs(reader, state, facts.now))
+        targets = Targets(reader, schedule_id, state, Upstreams(reader, state, facts.now))
         found |= {
             "ticks": ticks_to_weigh(state, facts.now, commanded=bool(facts.commands)),
             "reruns": {
@@ -39,7 +39,7 @@ async def gather(reader: Reader, schedule_id: str, state: State | None, facts: F
             "holes": await targets.to_recover(),
             "backfill": await targets.to_backfill(),
             "backfill_waits": targets.backfill_waits,
-            "upstream": await targets.inputs.heads() if targets.found else [],
+            "upstream": await targets.upstreams.heads() if targets.found else [],
             "deadlines": await find_deadlines(reader, schedule_id, state, facts),
         }
     return facts.model_copy(update=found)

@@ -19,7 +19,7 @@ A_FREE_SLOT = "a free slot"
 CANCELLED_BY = "cancelled by "
 
 
-class Input(Edge):
+class UpstreamHead(Edge):
     """An upstream, with the head of its journal when an attempt was opened."""
 
     seq: int
@@ -45,7 +45,7 @@ class Attempt(StrictValue):
     """A scheduled run whose entry was WAITING, and so is in the journal already."""
     pool: str | None = sparse(None)
     """The first run of an entry that was WAITING, and so is in the journal already."""
-    upstream: list[Input] = sparse([])
+    upstream: list[UpstreamHead] = sparse([])
     forced: bool = sparse(False)
     """Somebody had it run whether or not its inputs were covered."""
     job: Job

@@ -7,8 +7,8 @@ from tickbook.core.backfills import in_batches
 from tickbook.core.commands import Rerun
 from tickbook.core.entries import ANY, WAITING, Below, Entry, Fields
 from tickbook.core.facts import Target
-from tickbook.core.inputs import Inputs
 from tickbook.core.reader import Reader
+from tickbook.core.readiness import Upstreams
 from tickbook.core.rules.recovery import RETRIES_AT_ONCE, WAITING_PER_TURN, recovers_itself
 from tickbook.core.spans import intersection, union
 from tickbook.core.state import State
@@ -18,11 +18,13 @@ _IDLE_HOLE: Fields = {"status": "hole", "run_id": None}
 
 
 class Targets:
-    def __init__(self, reader: Reader, schedule_id: str, state: State, inputs: Inputs) -> None:
+    def __init__(
+        self, reader: Reader, schedule_id: str, state: State, upstreams: Upstreams
+    ) -> None:
         self.reader = reader
         self.schedule_id = schedule_id
         self.state = state
-        self.inputs = inputs
+        self.upstreams = upstreams
         self.found = False
         self.backfill_waits = False
         self.unready: list[Entry] = []
@@ -78,12 +80,12 @@ class Targets:
         if self.state.terms.after and not (holes or active):
             self.unready = await self.reader.entries(self.schedule_id, spans, where, 1)
             self.backfill_waits = bool(
-                self.unready or (backfill.root and await self.inputs.backfilling())
+                self.unready or (backfill.root and await self.upstreams.backfilling())
             )
         return list(in_batches(holes, backfill.batch))[:room]
 
     async def _is_ready(self, window: Window) -> bool:
-        return await self.inputs.ready(window) == [window]
+        return await self.upstreams.ready(window) == [window]
 
     async def _find(
         self,
@@ -96,7 +98,9 @@ class Targets:
             # Only the time between the first and the last candidate is looked up upstream.
             whole = Window(start=spans[0].start, end=spans[-1].end)
             candidates = await self.reader.touching(self.schedule_id, whole, where)
-            spans = intersection(spans, await self.inputs.ready(candidates)) if candidates else []
+            spans = (
+                intersection(spans, await self.upstreams.ready(candidates)) if candidates else []
+            )
         if not spans:
             return []
         entries = await self.reader.entries(self.schedule_id, spans, where, limit, order)

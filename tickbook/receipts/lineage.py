@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tickbook.core import events as e
 from tickbook.core.audit import Audit, Inconsistent
-from tickbook.core.runs import Attempt, Input
+from tickbook.core.runs import Attempt, UpstreamHead
 from tickbook.core.spans import difference, union
 from tickbook.core.upstream import changed_time
 from tickbook.core.values import ALL_TIME, Window
@@ -30,7 +30,7 @@ class Lineage:
         self.audit = audit
         self.named_ids: set[str] = set()
         """Every schedule that has been in its `after`."""
-        self.heads: set[Input] = set()
+        self.heads: set[UpstreamHead] = set()
         self.last_runs: dict[Window, Attempt] = {}
         """By entry, its last attempt, if that had inputs."""
         self._changes = array("q")
@@ -62,7 +62,7 @@ class Lineage:
                 if run.upstream:
                     self.last_runs[entry.window] = run
 
-    def check_head(self, head: Input) -> None:
+    def check_head(self, head: UpstreamHead) -> None:
         """Another journal's attempt says that it relied on this one as it was at `head`."""
         if head.seq > self.receipts:
             found = f"ends at receipt {self.receipts}, and a run relied on receipt {head.seq}"
@@ -131,7 +131,7 @@ def _with_changed_input(
     journal: Lineage, journals: Mapping[str, Lineage]
 ) -> Iterator[tuple[Window, str]]:
     """Goes back through each upstream's receipts, gathering the time that has changed since."""
-    needs = defaultdict[str, list[tuple[Input, Window]]](list)
+    needs = defaultdict[str, list[tuple[UpstreamHead, Window]]](list)
     for window, run in journal.covered_runs():
         for each in run.upstream:
             needs[each.schedule_id].append((each, window))

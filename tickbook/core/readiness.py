@@ -8,20 +8,20 @@ from typing import NamedTuple
 from tickbook.core.coverage import covered_in
 from tickbook.core.entries import INPUT_CHANGED, Entry
 from tickbook.core.reader import Head, Reader
-from tickbook.core.runs import Input
+from tickbook.core.runs import UpstreamHead
 from tickbook.core.spans import difference, hull, intersection, union
 from tickbook.core.state import State
 from tickbook.core.terms import Edge
 from tickbook.core.values import Window
 
 
-class Missing(NamedTuple):
+class UpstreamTime(NamedTuple):
     schedule_id: str
     name: str
     window: Window
 
 
-class Inputs:
+class Upstreams:
     def __init__(self, reader: Reader, state: State, now: datetime) -> None:
         self.reader = reader
         self.edges = state.terms.after
@@ -37,9 +37,9 @@ class Inputs:
             ready = intersection(ready, union(allowed))
         return ready
 
-    async def first_missing(self, windows: Sequence[Window]) -> dict[Window, Missing]:
+    async def first_missing(self, windows: Sequence[Window]) -> dict[Window, UpstreamTime]:
         """For each window that lacks an input, the first time that it lacks."""
-        found: dict[Window, Missing] = {}
+        found: dict[Window, UpstreamTime] = {}
         if (span := hull(windows)) is None:
             return found
         for edge in self.edges:
@@ -49,10 +49,10 @@ class Inputs:
                 needed = edge.needed_for(window)
                 first = bisect_right(gaps, needed.start, key=lambda gap: gap.end)
                 for gap in intersection(gaps[first : first + 1], [needed]):
-                    found.setdefault(window, Missing(edge.schedule_id, name, gap))
+                    found.setdefault(window, UpstreamTime(edge.schedule_id, name, gap))
         return found
 
-    async def changed_for(self, entry: Entry) -> Missing | None:
+    async def changed_for(self, entry: Entry) -> UpstreamTime | None:
         """The input that made an entry stale. Its reason has the name that this had then."""
         code, _, name = (entry.reason or "").partition(": ")
         if code != INPUT_CHANGED or not entry.inputs:
@@ -60,12 +60,14 @@ class Inputs:
         ids = {await self._name_of(each): each for each in entry.inputs}
         name = name if name in ids else next(iter(ids))
         edge = next((each for each in self.edges if each.schedule_id == ids[name]), None)
-        return Missing(ids[name], name, edge.needed_for(entry.window) if edge else entry.window)
+        return UpstreamTime(
+            ids[name], name, edge.needed_for(entry.window) if edge else entry.window
+        )
 
-    async def heads(self) -> list[Input]:
+    async def heads(self) -> list[UpstreamHead]:
         """What an attempt that is opened now relies on."""
         return [
-            Input(**dict(edge), seq=head.state.seq, sha256=head.sha256)
+            UpstreamHead(**dict(edge), seq=head.state.seq, sha256=head.sha256)
             for edge in self.edges
             if (head := await self._head(edge.schedule_id))
         ]
