@@ -67,7 +67,8 @@ async def download_script(visit: Member, key: str) -> Response:
 async def upload_script(visit: Admin, form: Posted) -> Done:
     if (file := form.file("file")) is None:
         raise Invalid("choose a file", field="file")
-    stored = await store_script(visit, form["key"] or file.filename or "", await file.read())
+    key, take_over = form["key"] or file.filename or "", bool(form["take_over"])
+    stored = await store_script(visit, key, await file.read(), take_over=take_over)
     return Done(notice=f"Stored as {stored.uri}.")
 
 
@@ -105,11 +106,13 @@ async def uses(visit: Visit) -> Counter[str]:
     return Counter(use for each in named for use in set(each.uses))
 
 
-async def store_script(visit: Visit, key: str, content: bytes) -> scripts.StoredScript:
+async def store_script(
+    visit: Visit, key: str, content: bytes, *, take_over: bool = False
+) -> scripts.StoredScript:
     async def chunks() -> AsyncIterator[bytes]:
         yield content
 
-    return await scripts.store_script(visit.session, key, chunks())
+    return await scripts.store_script(visit.session, key, chunks(), take_over=take_over)
 
 
 def as_download(response: Response, filename: str) -> Response:

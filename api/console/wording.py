@@ -32,7 +32,8 @@ _SHAPES = {
     "sha256": "must be 64 hexadecimal digits",
     "endpoint": "must be a URL like https://s3.example.com:9000",
     "main_class": "must be a Java class name, like com.example.Main",
-    "name": "must begin with a letter or digit, and hold only those, spaces, dots and hyphens",
+    "name": "write a short name with letters, digits and hyphens, like nightly-load",
+    "image": "must be an image's name, like python:3.12-slim",
 }
 """What each field that is checked against a regular expression must look like."""
 _REASONS = {
