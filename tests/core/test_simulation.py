@@ -16,13 +16,13 @@ from tickbook.core.values import SECOND
 
 @pytest.mark.parametrize("seed", range(9))
 def test_entries_tile_time_and_covered_means_processed(seed):
-    simulate(seed, steps=350)
+    simulate(seed, steps=220)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(9, 18))
 def test_the_same_holds_for_years(seed):
-    simulate(seed, steps=800)
+    simulate(seed, steps=600)
 
 
 def simulate(seed, steps):

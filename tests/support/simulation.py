@@ -71,7 +71,8 @@ class Simulation:
 
     def any_backfill(self, window):
         pick, now = self.random.choice, self.world.now.replace(microsecond=0)
-        start = pick([now - timedelta(days=5), window.start + SECOND, self.any_history()])
+        pauses = [span.start for span in self.world.entries.spans(["paused"])[-1:]]
+        start = pick([now - timedelta(days=5), window.start + SECOND, self.any_history(), *pauses])
         end = min(now, start + pick([1, 3600, 500_000]) * SECOND)
         return c.StartBackfill(
             range=Window(start=min(start, end - SECOND), end=end),
