@@ -14,6 +14,7 @@ from api.console.parameters import parameters_of
 from api.guard import JSON_BYTES
 from tickbook.core import amounts
 from tickbook.core.limits import MIB
+from tickbook.core.values import iso
 
 ASSETS = {file.name: file.read_bytes() for file in (files("api.console") / "static").iterdir()}
 
@@ -31,6 +32,7 @@ _templates.globals["asset"] = lambda name: f"/static/{name}?v={_VERSION}"
 _templates.globals["UPLOAD_BYTES"] = JSON_BYTES - MIB
 _templates.filters |= {
     "json": partial(json.dumps, ensure_ascii=False),
+    "iso": iso,
     "parameters": parameters_of,
     "command": wording.command,
     "next_run": wording.next_run,

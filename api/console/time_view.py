@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Literal
-from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 from fastapi import Depends, Query, Request
@@ -57,13 +56,13 @@ class TimeView:
 
 def query_of(start: datetime, end: datetime) -> str:
     start, end = (min(max(each, UNIX_EPOCH), _LAST_MOMENT) for each in (start, end))
-    return urlencode({"from": iso(floor_second(start)), "to": iso(ceil_second(end))}, safe=":")
+    return f"from={iso(floor_second(start))}&to={iso(ceil_second(end))}"
 
 
 def query_around(window: Window) -> str:
     """A view of the window among its neighbours, in which the journal marks it."""
     margin = _NEIGHBOURS * (window.end - window.start)
-    marked = urlencode({"at": iso(window.start), "until": iso(window.end)}, safe=":")
+    marked = f"at={iso(window.start)}&until={iso(window.end)}"
     return f"{query_of(window.start - margin, window.end + margin)}&{marked}"
 
 
