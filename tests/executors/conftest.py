@@ -35,11 +35,14 @@ def kubernetes(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ray(tmp_path_factory):
+def ray_variables():
+    return {}
+
+
+@pytest.fixture(scope="module")
+def ray(tmp_path_factory, ray_variables):
     runtimes = {"small": SMALL, "large": {"cpus": 2, "gpus": 1}}
-    # Ray gives up on a job that it has no room for, by default after a quarter of an hour.
-    variables = {"RAY_JOB_START_TIMEOUT_SECONDS": "20"}
-    with ray_site(tmp_path_factory.mktemp("site"), variables, **runtimes) as site:
+    with ray_site(tmp_path_factory.mktemp("site"), ray_variables, **runtimes) as site:
         yield from shown_on_failure(site)
 
 

@@ -10,6 +10,12 @@ from tests.support.sites import ON_RAY, is_gone, waiting_for
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 
+@pytest.fixture(scope="module")
+def ray_variables():
+    """Ray gives up on a job that has not started, by default after a quarter of an hour."""
+    return {"RAY_JOB_START_TIMEOUT_SECONDS": "45"}
+
+
 @pytest.mark.parametrize("fault", ["stopped", "killed"])
 def test_a_job_that_ray_loses_is_interrupted_and_its_script_ends(ray, gated, fault):
     run = gated.start(ray.api)
