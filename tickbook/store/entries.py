@@ -156,9 +156,11 @@ def _inside(start: str, end: str) -> str:
 
 
 def _next_start(statuses: Sequence[str], after: str) -> str:
+    # Given `status =` a common one, PostgreSQL would walk the primary key past all other entries.
     probes = (
-        f"""(SELECT window_start FROM entries WHERE schedule_id = $1 AND status = '{status}'
-             AND window_end > {after} ORDER BY window_end LIMIT 1)"""
+        f"""(SELECT window_start FROM entries WHERE schedule_id = $1 AND status <= '{status}'
+             AND (status, window_end) > ('{status}', {after})
+             ORDER BY status, window_end LIMIT 1)"""
         for status in statuses
     )
     return f"least({', '.join(probes)})"
