@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.console.steps import fill, press
-from tests.support.client import SELDOM, in_seconds, unique
+from tests.support.client import unique
 from tests.support.receiver import receiving
 
 
@@ -29,7 +29,7 @@ def test_a_channel_a_calendar_and_the_late_mark(page, api):
     page.wait_for_url(f"**/schedules/{schedule}")
     assert api.schedule(schedule)["calendar"] == {"holidays": "NYSE", "except": ["2031-12-24"]}
 
-    late = api.create("false", deadline_seconds=1, start_at=in_seconds(2), **SELDOM)
+    late = api.create_due("false", deadline_seconds=1)
     api.entries(late, late=True)
     page.goto(f"/schedules/{late}")
     expect(page.locator("tbody .badge", has_text="Late")).to_be_visible()

@@ -53,6 +53,21 @@ async def test_a_missing_file_is_no_outage_of_the_database(tmp_path):
         await asyncio.wait_for(persistently(read), 5)
 
 
+async def test_a_process_frozen_in_the_middle_of_a_statement_loses_its_locks(pool, monkeypatch):
+    monkeypatch.setattr(connections, "_FROZEN_SECONDS", 1)
+    frozen = await pool.acquire()
+    await frozen.execute("BEGIN")
+    await take_turns(frozen, "a lock")
+    pid = frozen.session["pid"]
+    await frozen.prepare("SELECT 1")
+    activity = "SELECT state FROM pg_stat_activity WHERE pid = $1"
+    assert await pool.fetchval(activity, pid) == "active"
+    async with transaction(pool) as connection:
+        await take_turns(connection, "a lock")
+    with pytest.raises(UNAVAILABLE):
+        await frozen.execute("COMMIT")
+
+
 async def test_a_silenced_transaction_is_dropped_and_gives_up_its_locks(servers, pool):
     await asyncio.gather(*(pool.execute("SELECT pg_sleep(0.05)") for _ in range(3)))
     tries = 0

@@ -93,6 +93,7 @@ def test_a_run_whose_keeper_is_killed_is_interrupted_and_the_next_one_runs(api, 
     assert api.ended(api.run_now(schedule))["state"] == "SUCCEEDED"
 
 
+@pytest.mark.slow
 async def test_twenty_rollovers_during_one_long_run_lose_no_signal(api, tmp_path):
     temporal = await Client.connect(api.stack.temporal_address)
     schedule = api.create(gated(tmp_path))

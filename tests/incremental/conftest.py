@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.client import SELDOM, in_seconds, unique, zipped
+from tests.support.client import unique, zipped
 
 HANDLER = """
     import json, pathlib
@@ -36,9 +36,7 @@ class Feed:
             "command": self.command,
             "deliver": {"uri": api.script(DELIVER), "args": [str(folder)]},
         }
-        self.id = api.create(
-            definition=definition, input={"folder": str(folder)}, start_at=in_seconds(2), **SELDOM
-        )
+        self.id = api.create_due(definition=definition, input={"folder": str(folder)})
 
     def install(self, params=None, expect=201, **incremental):
         command = {

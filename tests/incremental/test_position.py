@@ -118,6 +118,7 @@ def test_an_id_is_forgotten_only_once_it_is_both_unreturned_and_far_behind(new_f
     assert sorted(feed.given()["skip"]) == ["new", "still returned"]
 
 
+@pytest.mark.slow
 async def test_half_a_million_items_stay_out_of_the_history_and_idle_runs_add_nothing(feed):
     run = feed.run(f"output = {{'rows': [{{'id': n, 'at': '{T}'}} for n in range(500_000)]}}")
     assert run["incremental"]["new"] == 500_000

@@ -119,6 +119,7 @@ def test_retention_removes_old_logs_and_items_and_no_receipt(deployment, api):
     assert (api.export(schedule), api.run(old)) == (receipts, run)
 
 
+@pytest.mark.slow
 def test_a_database_recovered_by_its_own_tools_is_held_until_resumed(deployment, api, tmp_path):
     def run(program, *words):
         subprocess.run([tools.program(program), *words], env=deployment.client_env, check=True)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from tests.support import wait_for
-from tests.support.client import SELDOM, in_seconds, moment, nightly
+from tests.support.client import in_seconds, moment, nightly
 
 
 def lengths(items):
@@ -103,7 +103,7 @@ def test_a_pause_postpones_a_retry(api, tmp_path):
     gate, tried = tmp_path / "gate", tmp_path / "tried"
     source = f'[ -e "{tried}" ] && exit; until [ -e "{gate}" ]; do sleep 0.05; done; exit 1'
     fields = {"retries": 1, "retry_backoff_seconds": 1, "windows": "whole"}
-    schedule = api.create(source, start_at=in_seconds(2), **SELDOM, **fields)
+    schedule = api.create_due(source, **fields)
     (run,) = api.entries(schedule, state="RUNNING")[0]["attempts"]
     api.pause(schedule)
     gate.touch()

@@ -3,7 +3,7 @@
 import time
 
 from tests.support import wait_for
-from tests.support.client import SELDOM, in_seconds, moment
+from tests.support.client import SELDOM, moment
 
 WINDOW = 'echo "$WBC_TASK_RUN_ID $WBC_WINDOW_START $WBC_WINDOW_END"'
 
@@ -23,7 +23,7 @@ def test_each_run_gets_its_entrys_window_and_is_never_early(api):
 
 
 def test_an_edit_and_a_pause_leave_gaps_that_reruns_close(api):
-    schedule = api.create(WINDOW, interval="1h", start_at=in_seconds(3))
+    schedule = api.create_due(WINDOW)
     (tick,) = api.entries(schedule, state="SUCCEEDED")
     assert api.edit(schedule, name=f"{schedule} renamed")["epoch"] == 1
     assert api.edit(schedule, args=["again"])["epoch"] == 2
@@ -94,9 +94,7 @@ def test_an_archived_schedule_finishes_its_run_and_stays_readable(api, tmp_path)
 
 def test_retries_are_further_attempts_on_the_same_window(api, tmp_path):
     third_time_lucky = f'echo >> "{tmp_path}/tries"; [ $(wc -l < "{tmp_path}/tries") -ge 3 ]'
-    schedule = api.create(
-        third_time_lucky, interval="1h", start_at=in_seconds(3), retries=5, retry_backoff_seconds=1
-    )
+    schedule = api.create_due(third_time_lucky, retries=5, retry_backoff_seconds=1)
     (entry,) = api.entries(schedule, state="SUCCEEDED")
     assert [api.run(run)["cause"] for run in entry["attempts"]] == ["tick", "retry", "retry"]
 

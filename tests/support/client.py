@@ -113,6 +113,17 @@ class Api:
         self.created.append(schedule["id"])
         return schedule["id"]
 
+    def create_due(self, source="true", **fields):
+        """A schedule with one tick, which comes in a moment however long the creation takes."""
+        for seconds in (2, 4, 8, 16, 32):
+            tick = in_seconds(seconds)
+            schedule = self.create(source, start_at=tick, **SELDOM, **fields)
+            coming = moment(self.schedule(schedule)["next_tick"]) == moment(tick)
+            if coming or self.journal(schedule, kind="tick"):
+                return schedule
+            self.call("DELETE", f"/schedules/{self.created.pop()}")
+        raise AssertionError("every schedule was created after its first tick")
+
     def create_held(self, seconds, source="true"):
         """A schedule whose first run is submitted at once, though its tick is `seconds` away."""
         while True:

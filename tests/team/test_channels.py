@@ -107,9 +107,8 @@ def test_a_notice_outlives_a_worker_that_is_killed_while_it_sends(new_stack, cha
 
 def test_a_slow_run_and_a_region_with_no_worker_are_late(api, channel, tmp_path):
     slow, unserved = channel(), channel()
-    fields = {"deadline_seconds": 1, "start_at": in_seconds(3), **SELDOM}
-    schedule = api.create(until(tmp_path / "go"), notify=[slow.to], **fields)
-    api.create(region=unique(), notify=[unserved.to], **fields)
+    schedule = api.create_due(until(tmp_path / "go"), notify=[slow.to], deadline_seconds=1)
+    api.create_due(region=unique(), notify=[unserved.to], deadline_seconds=1)
     wait_for(lambda: kinds(slow) == kinds(unserved) == ["late"])
     assert api.schedule(schedule)["late"] and api.journal(schedule)[0]["late"]
     assert f'schedule_id="{schedule}"}} 1.0' in metric(api, "late")

@@ -2,7 +2,7 @@
 
 A time limit cannot tell a silent connection from a long migration, and TCP keepalives are answered
 by a proxy that no longer forwards anything. So when a statement is slow, the server is asked over
-a new connection whether it is working on it.
+a new connection whether it is working on it, and whether a frozen process is in its way.
 """
 
 import asyncio
@@ -29,14 +29,15 @@ _SLOW_SECONDS = 2
 """How long a statement runs before the server is asked about it, and between two questions."""
 _SENDING_SECONDS = 20
 """A server that is sending a large result shows no progress, so it is given longer."""
+_FROZEN_SECONDS = 20
+"""How long a process may keep a transaction waiting, and with it a lock that others need."""
 
 # These are set after connecting, since PgBouncer refuses them as startup parameters.
 _SESSION = {
     # Each costs more to start than any of these queries takes.
     "jit": "off",
     "max_parallel_workers_per_gather": "0",
-    # A frozen process or a lost machine must not hold a schedule's lock for good.
-    "idle_in_transaction_session_timeout": "20s",
+    "idle_in_transaction_session_timeout": f"{_FROZEN_SECONDS}s",
     "tcp_keepalives_idle": "10",
     "tcp_keepalives_interval": "5",
     "tcp_keepalives_count": "3",
@@ -48,6 +49,14 @@ _BEGIN_SESSION = """
         (SELECT count(set_config(name, value, false))
          FROM unnest($1::text[], $2::text[]) AS wanted (name, value))"""
 _THE_BACKEND = "pid = $1 AND backend_start = $2"
+# A process that freezes between preparing a statement and running it is not idle to the server,
+# so the server's own timeout never ends its transaction.
+_END_FROZEN_BLOCKERS = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE pid = ANY(pg_blocking_pids($1)) AND application_name = 'tickbook'
+        AND usename = session_user AND wait_event = 'ClientRead'
+        AND state_change < now() - make_interval(secs => $2)
+        AND pid NOT IN (SELECT pid FROM pg_stat_progress_copy)"""
 _NO_TLS = "rejected SSL upgrade"
 # PgBouncer gives its refusals the same error code as an outage of the server behind it.
 _REFUSED_FOR_GOOD = re.compile(
@@ -124,6 +133,8 @@ class WatchedConnection(_Connection):
                         WHERE {_THE_BACKEND}""",
                     *backend,
                 )
+                if any(row["wait_event_type"] == "Lock" for row in rows):
+                    await connector.ask(_END_FROZEN_BLOCKERS, self.session["pid"], _FROZEN_SECONDS)
                 working = any(row["wait_event_type"] != "Client" for row in rows)
                 sending = any(row["wait_event"] == "ClientWrite" for row in rows)
                 if working or rows != before:
