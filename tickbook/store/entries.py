@@ -155,12 +155,18 @@ def _inside(start: str, end: str) -> str:
     return f"schedule_id = $1 AND {bounds}"
 
 
+def next_with(status: str, after: str) -> str:
+    """SQL that ends a query with: the first entry of this status to end after a moment.
+
+    Given `status =`, PostgreSQL may walk the primary key past every entry of another status.
+    """
+    return f"""status <= '{status}' AND (status, window_end) > ('{status}', {after})
+        ORDER BY status, window_end LIMIT 1"""
+
+
 def _next_start(statuses: Sequence[str], after: str) -> str:
-    # Given `status =` a common one, PostgreSQL would walk the primary key past all other entries.
     probes = (
-        f"""(SELECT window_start FROM entries WHERE schedule_id = $1 AND status <= '{status}'
-             AND (status, window_end) > ('{status}', {after})
-             ORDER BY status, window_end LIMIT 1)"""
+        f"(SELECT window_start FROM entries WHERE schedule_id = $1 AND {next_with(status, after)})"
         for status in statuses
     )
     return f"least({', '.join(probes)})"

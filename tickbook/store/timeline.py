@@ -11,7 +11,7 @@ from tickbook.core.entries import Entry
 from tickbook.core.spans import intersection
 from tickbook.core.values import Window
 from tickbook.store.database import Row, Sql
-from tickbook.store.entries import COLUMNS, end_at, entry_of
+from tickbook.store.entries import COLUMNS, end_at, entry_of, next_with
 
 _OF = f"""
     SELECT {COLUMNS}, claims.start IS NOT NULL AS running
@@ -84,8 +84,8 @@ async def sampled(
     doubt = """greatest(first, (SELECT min(since) FROM unnest($4::timestamptz[], $5::timestamptz[])
                AS doubtful (since, until) WHERE since < last AND until > first))"""
     probes = (
-        f"""(SELECT * FROM ({_SELECT} AND status = '{status}' AND window_end > {after}
-                            ORDER BY window_end LIMIT 1) AS next WHERE window_start < last)"""
+        f"""(SELECT * FROM ({_SELECT} AND {next_with(status, after)}) AS next
+             WHERE window_start < last)"""
         for status, after in [
             *((status, "first") for status in ("hole", "pending", "paused")),
             *(("covered", after) for after in (doubt, "first")),
