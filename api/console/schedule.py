@@ -28,6 +28,7 @@ from tickbook.store.schedules import Schedule
 router = console_router()
 
 _RECENT_ENTRIES = 60
+_SEGMENTS = 200
 _JOURNAL_PAGE = 20
 _LISTED_APART = 4
 
@@ -45,7 +46,7 @@ async def show_schedule(
     session, found = visit.session, await visit.session.schedule(schedule)
     shown, span = views.schedule(session, found), await _span(session, found, view)
     until = until or await _end_of_last_in(session, found, view.fixed)
-    coverage = await journal.get_coverage(session, found.id, span.start, span.end)
+    coverage = await journal.get_coverage(session, found.id, span.start, span.end, _SEGMENTS)
     page = await journal.list_entries(
         session, found.id, needs_recovery or None, until, _JOURNAL_PAGE, cursor
     )
