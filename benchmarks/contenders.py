@@ -28,11 +28,12 @@ DBOS_ENVIRONMENT = Path(sys.prefix) / "peers" / f"dbos-{DBOS_VERSION}"
 
 
 @contextmanager
-def tickbook(load, *, max_running=None, in_s3=False, metered=False, first_in=None):
+def tickbook(load, *, max_running=None, in_s3=False, metered=False, first_in=None, env=()):
     """Run Tickbook as shipped, except for the quota, `max_running` and the shortest interval."""
     env = {
         "TICKBOOK_MAX_SCHEDULES": "20000",
         "TICKBOOK_MAX_RUNNING": str(max_running or max(load.count, 32)),
+        **dict(env),
     }
     runtime = f"[runtimes.probe]\nlauncher = {load.launcher!r}"
     with ExitStack() as held:
@@ -66,6 +67,16 @@ def apply(api, schedules):
 
 @contextmanager
 def dbos(load):
+    with dbos_and_database(load) as (python, url):
+        load.begin_in(6 + load.count / 100)
+        app = (PEERS / "dbos_app.py", url, load.count, _cron(load))
+        with running(python, *app, *load.command) as process:
+            yield process
+
+
+@contextmanager
+def dbos_and_database(load):
+    """A Python that has DBOS, and the URL of a PostgreSQL that is set up as Tickbook's is."""
     python = DBOS_ENVIRONMENT / "bin" / "python"
     if not python.exists():
         uv = find_uv_bin()
@@ -73,10 +84,7 @@ def dbos(load):
         install = ["pip", "install", "-q", "--compile-bytecode", f"dbos=={DBOS_VERSION}"]
         subprocess.check_call([uv, *install, "--python", python])
     with _in_background(postgres_only(_home(load))) as url:
-        load.begin_in(6 + load.count / 100)
-        app = (PEERS / "dbos_app.py", url, load.count, _cron(load))
-        with _running(python, *app, *load.command) as process:
-            yield process
+        yield python, url
 
 
 @contextmanager
@@ -84,7 +92,7 @@ def temporal_schedules(load):
     with _in_background(_temporal(_home(load))) as address:
         load.begin_in(5 + load.count / 30)
         timing = (load.count, load.first, load.period)
-        with _running(sys.executable, PEERS / "temporal_app.py", address, *timing, *load.command):
+        with running(sys.executable, PEERS / "temporal_app.py", address, *timing, *load.command):
             yield
 
 
@@ -155,8 +163,9 @@ def _in_background(server):
 
 
 @contextmanager
-def _running(*command):
-    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE) as process:
+def running(*command):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([str(word) for word in command], **pipes) as process:
         try:
             yield process
         finally:

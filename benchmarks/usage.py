@@ -35,6 +35,18 @@ def cpu_seconds(stack):
     return _by_part(stack, lambda process: sum(process.cpu_times()[:4]))
 
 
+def machine_cpu_seconds():
+    """All that the machine has spent, which includes the scripts and the kernel's own threads."""
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system + times.irq + times.softirq
+
+
+def stored_bytes(database_url):
+    """The size of every table with its indexes, once the room of dead rows is taken out."""
+    sql(database_url, "VACUUM FULL")
+    return sql(database_url, "SELECT pg_database_size(current_database())")[0][0]
+
+
 def query(stack, statement, *values):
     return sql(stack.database_url, statement, *values)[0][0]
 
