@@ -48,7 +48,7 @@ async def work(home: Home, settings: Settings) -> None:
         client = await wait_for_temporal(service)
         signals = Signals(client)
         announcer = Announcer(signals)
-        local = await LocalExecutor.open(home, settings, announcer.is_behind)
+        local = await LocalExecutor.open(home, settings)
         runner = await Runner.start(
             service, announcer, lambda runner_id: Routing(local, RemoteExecutor(service, runner_id))
         )
@@ -57,7 +57,7 @@ async def work(home: Home, settings: Settings) -> None:
             service,
             Wakeups(service.pool, signals),
             searchable_from=await register_attributes(client),
-            open_journals=lambda: revival.open_journals,
+            is_overloaded=announcer.is_behind,
         )
         workers = _workers(service, client, runner, journal)
         stop = _first_of(signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)

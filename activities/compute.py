@@ -1,13 +1,12 @@
-"""Fetching a run's script, and handing the run to this worker's runner."""
+"""Fetching a job's script, and handing its runs to this worker's runner."""
 
 import asyncio
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from tickbook.core.runs import Attempt
 from tickbook.runner.runner import Runner
-from tickbook.temporal.messages import Fetched, Submitted
+from tickbook.temporal.messages import Fetched, Submission, Submitted
 
 
 class ComputeActivities:
@@ -15,17 +14,16 @@ class ComputeActivities:
         self._runner = runner
 
     @activity.defn
-    async def fetch_script(self, run: Attempt) -> Fetched:
-        return await self._runner.fetch(run)
+    async def fetch_script(self, submission: Submission) -> Fetched:
+        return await self._runner.fetch(submission)
 
     @activity.defn
-    async def submit_compute(self, run: Attempt) -> Submitted:
-        """Returns once the runner holds the run, so that no activity spans a run."""
+    async def submit_compute(self, submission: Submission) -> Submitted:
+        """Returns once the runner holds the runs, so that no activity spans a run."""
         # Temporal cancels local activities when it drops a workflow task. A run whose claim was
         # held by then would never be offered again, so it must still be taken on.
-        held = await asyncio.shield(self._runner.hold(run))
-        if not (held or activity.info().is_local or self._runner.serves(run)):
-            raise ApplicationError(
-                "this worker is stopping", category=ApplicationErrorCategory.BENIGN
-            )
-        return Submitted(host=self._runner.host, not_before=run.not_before, held=held)
+        if await asyncio.shield(self._runner.hold(submission)):
+            return Submitted(host=self._runner.host)
+        if activity.info().is_local:
+            return Submitted(host=None)
+        raise ApplicationError("this worker is stopping", category=ApplicationErrorCategory.BENIGN)

@@ -24,13 +24,13 @@ class JournalActivities:
         wakeups: Wakeups,
         *,
         searchable_from: float,
-        open_journals: Callable[[], int],
+        is_overloaded: Callable[[], bool],
     ) -> None:
         self._service = service
         self._wakeups = wakeups
         self._pool = service.pool
         self._searchable_from = searchable_from
-        self._open_journals = open_journals
+        self._is_overloaded = is_overloaded
 
     @activity.defn
     async def load_schedule(self, schedule_id: str) -> Loaded:
@@ -50,8 +50,10 @@ class JournalActivities:
     @activity.defn
     async def read_facts(self, schedule_id: str) -> Facts:
         """Ticks are computed here, so that a replay depends on neither tzdata nor croniter."""
-        count = self._open_journals()
-        return await persistently(lambda: facts.read(self._pool, schedule_id, count))
+        overloaded = self._is_overloaded()
+        return await persistently(
+            lambda: facts.read(self._pool, schedule_id, overloaded=overloaded)
+        )
 
     @activity.defn
     async def sign_receipt(self, signing: Signing) -> Signed:

@@ -48,8 +48,8 @@ _HISTORY = f"""
                           started_at, ended_at, cost_micros)
         SELECT id, $1, $2, 'scheduled', state, tick, n, n, tick, tick, {_COST_MICROS} FROM ticks),
     receipted AS (
-        INSERT INTO receipts (org_id, schedule_id, seq, payload, key_id, signature)
-        SELECT $1, $2, n, convert_to(
+        INSERT INTO receipts (schedule_id, last_seq, payloads, key_id, signatures)
+        SELECT $2, n, convert_to(
             format(CASE WHEN failed THEN $7 ELSE $6 END,
                    n, id, {_ISO.format("start")}, {_ISO.format("tick")}), 'UTF8'),
             'unsigned', '' FROM ticks)

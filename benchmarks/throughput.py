@@ -50,7 +50,7 @@ def backfill(load, length=1):
             api.post(f"/schedules/{chain[0]}/backfill", asked)
             for schedule in chain:
                 while api.get(f"/schedules/{schedule}/backfill")["state"] != "DONE":
-                    time.sleep(0.1)
+                    time.sleep(0.2)
 
         yield prepare, stack.database_url
 
@@ -115,7 +115,9 @@ def main():
     for name, contender in CONTENDERS.items():
         if asked.only in name:
             rate, cost, kept = measure(contender, asked.runs, asked.rounds)
-            print_row(name, f"{rate:,.0f}", f"{cost * 1000:.1f} ms", f"{kept:,.0f} B" if kept else "")
+            print_row(
+                name, f"{rate:,.0f}", f"{cost * 1000:.1f} ms", f"{kept:,.0f} B" if kept else ""
+            )
 
 
 if __name__ == "__main__":

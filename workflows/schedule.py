@@ -8,7 +8,6 @@ import asyncio
 import zlib
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from enum import IntEnum
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -28,14 +27,6 @@ from workflows.submissions import Submissions
 _LARGEST_HISTORY_BYTES = 2 * 2**20
 
 
-class _RolloverCost(IntEnum):
-    """A rollover delays the next turn, and a signal that arrives during one costs a replay."""
-
-    AT_A_TIMER = 0  # The timer fires seconds before anything is due, so nobody waits.
-    AT_A_SIGNAL = 1  # The sender is waiting for its answer, and so sends no other signal.
-    OTHERWISE = 2
-
-
 @workflow.defn(name=messages.SCHEDULE_WORKFLOW)
 class ScheduleWorkflow:
     @workflow.init
@@ -44,10 +35,8 @@ class ScheduleWorkflow:
         self._state: State | None = None
         self._news = False
         self._state_seen_at = workflow.info().workflow_start_time
-        self._rollover_cost = _RolloverCost.OTHERWISE
-        self._answered: set[str] = set()
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
-        self._submissions = Submissions(on_failed_start=self._take_note)
+        self._submissions = Submissions(schedule_id, on_failed_start=self._take_note)
         self._rollover_events = 0
         self._page = StatusPage()
         for name in messages.SIGNALS:
@@ -79,7 +68,7 @@ class ScheduleWorkflow:
         return self._page.entries()
 
     async def _turn(self) -> None:
-        self._news, self._rollover_cost = False, _RolloverCost.OTHERWISE
+        self._news = False
         facts = await call_locally("read_facts", self._id, Facts)
         read_at = workflow.now()
         if facts.seq < self._seq:
@@ -90,7 +79,6 @@ class ScheduleWorkflow:
         if (behind or decision.events or decision.answers) and not await self._sign(decision):
             self._news = True
             return
-        self._answered.update(answer.command_id for answer in decision.answers)
         if decision.closings:
             await call_locally("withdraw_runs", decision.closings, int)
         self._submissions.follow(self._state, decision.submissions)
@@ -130,15 +118,12 @@ class ScheduleWorkflow:
         wait = max(moment - now, timedelta(milliseconds=1))
         label = self._page.last_outcome() or f"until {iso(moment.replace(microsecond=0))}"
         await workflow.sleep(wait, summary=label)
-        self._news, self._rollover_cost = True, _RolloverCost.AT_A_TIMER
+        self._take_note()
 
     def _should_roll_over(self) -> bool:
-        """Histories are kept short, because a restarted worker replays them all.
-
-        A rollover waits for a submission, and by up to a quarter more for a cheaper moment.
-        """
+        """Histories are kept short, because a restarted worker replays them all."""
         info = workflow.info()
-        stretch = (2 if self._submissions.in_flight else 1) + self._rollover_cost / 8
+        stretch = 2 if self._submissions.in_flight else 1  # A rollover would cancel it.
         return (
             info.get_current_history_length() >= self._rollover_events * stretch
             or info.get_current_history_size() >= _LARGEST_HISTORY_BYTES * stretch
@@ -157,12 +142,6 @@ class ScheduleWorkflow:
             workflow.logger.warning("dropped a signal that did not come through the API")
             return
         self._take_note()
-        if not self._is_answered(payloads[0]):
-            self._rollover_cost = min(self._rollover_cost, _RolloverCost.AT_A_SIGNAL)
-
-    def _is_answered(self, news: object) -> bool:
-        """A turn may read a command before its signal comes. Its sender then waits no longer."""
-        return isinstance(news, dict) and news.get("id") in self._answered
 
     def _on_update(self, _signed: object) -> None:
         self._take_note()

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from itertools import groupby
 from typing import TypeVar
 
 from temporalio import workflow
@@ -11,7 +12,8 @@ from temporalio.exceptions import ActivityError
 
 from tickbook.core.runs import Attempt
 from tickbook.core.state import State
-from tickbook.temporal.messages import Fetched, Submitted, region_queue
+from tickbook.core.terms import Job
+from tickbook.temporal.messages import Fetched, Submission, Submitted, region_queue
 from workflows.calls import UNTIL_IT_WORKS, call_locally
 
 T = TypeVar("T")
@@ -21,49 +23,57 @@ _TIMEOUT = timedelta(seconds=5)
 
 
 class Submissions:
-    def __init__(self, on_failed_start: Callable[[], None]) -> None:
+    def __init__(self, schedule_id: str, on_failed_start: Callable[[], None]) -> None:
+        self._schedule_id = schedule_id
         self._on_failed_start = on_failed_start
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._tasks: dict[asyncio.Task[None], set[str]] = {}
+        """Each with the ids of the runs that it submits."""
+        self._fetched: Job | None = None
 
     @property
     def in_flight(self) -> bool:
-        return any(not task.done() for task in self._tasks.values())
+        return any(not task.done() for task in self._tasks)
 
     def follow(self, state: State | None, offered: Sequence[Attempt]) -> None:
         """Submit what is on offer, and give up on what has ended. Submitting twice is harmless."""
-        for run_id, task in list(self._tasks.items()):
-            if task.done() or state is None or run_id not in state.active:
-                self._tasks.pop(run_id).cancel()
-        for run in offered:
-            if run.id not in self._tasks:
-                self._tasks[run.id] = asyncio.create_task(self._submit(run))
+        for task, run_ids in list(self._tasks.items()):
+            if task.done() or state is None or run_ids.isdisjoint(state.active):
+                del self._tasks[task]
+                task.cancel()
+        under_way = set[str]().union(*self._tasks.values())
+        new = (run for run in offered if run.id not in under_way)
+        for _, runs in groupby(new, key=lambda run: run.job):
+            submission = Submission(schedule_id=self._schedule_id, runs=list(runs))
+            task = asyncio.create_task(self._submit(submission))
+            self._tasks[task] = {run.id for run in submission.runs}
 
-    async def _submit(self, run: Attempt) -> None:
+    async def _submit(self, submission: Submission) -> None:
         with suppress(ActivityError):  # They are retried for ever, so this is a cancellation.
-            fetched = await _fetch(run)
-            if fetched.failure:
+            # Once is enough, since a runner checks the script again before each launch.
+            if submission.job != self._fetched and (await _fetch(submission)).failure:
                 self._on_failed_start()
                 return
-            summary = f"{run.id} {run.window or ''}"
-            # Where the schedule's own worker can take the run, that saves a third of a tick's work.
-            here = fetched.in_region and not run.job.reads_s3
-            if not (here and (await call_locally("submit_compute", run, Submitted, summary)).held):
-                await _in_region("submit_compute", run, Submitted, summary)
+            self._fetched = submission.job
+            first, *others = submission.runs
+            more = f" and {len(others)} more" if others else ""
+            summary = f"{first.id} {first.window or ''}{more}"
+            # The schedule's own worker is asked first, because a task queue costs far more.
+            if not (await call_locally("submit_compute", submission, Submitted, summary)).host:
+                await _in_region("submit_compute", submission, Submitted, summary)
 
 
-async def _fetch(run: Attempt) -> Fetched:
-    """Any worker can reach the script store, but a bucket may answer only in the run's region."""
-    if run.job.reads_s3:
-        return await _in_region("fetch_script", run, Fetched, run.job.script)
-    return await call_locally("fetch_script", run, Fetched, run.job.script)
+async def _fetch(submission: Submission) -> Fetched:
+    """Any worker can reach the script store, but a bucket may answer only in the runs' region."""
+    call = _in_region if submission.job.reads_s3 else call_locally
+    return await call("fetch_script", submission, Fetched, submission.job.script)
 
 
-async def _in_region(name: str, run: Attempt, result: type[T], summary: str) -> T:
+async def _in_region(name: str, submission: Submission, result: type[T], summary: str) -> T:
     answer: T = await workflow.execute_activity(
         name,
-        run,
+        submission,
         result_type=result,
-        task_queue=region_queue(run.job.region),
+        task_queue=region_queue(submission.job.region),
         start_to_close_timeout=_TIMEOUT,
         retry_policy=UNTIL_IT_WORKS,
         summary=summary,

@@ -12,7 +12,7 @@ from api.session import Authenticated
 from api.v1.runs import find_run
 from tickbook.core.errors import Conflict
 from tickbook.receipts.envelope import Envelope
-from tickbook.store import keyring, receipts
+from tickbook.store import blocks, keyring, receipts
 from tickbook.store.database import Connection
 
 router = APIRouter(tags=["receipts"])
@@ -34,7 +34,7 @@ async def list_receipts(
     found = await session.schedule(schedule)
     newest = min(place_in(cursor, Number) or 2**62, found.state.seq if found.state else 0)
     count = min(limit + 1, newest)
-    envelopes = await receipts.envelopes(session.pool, found.id, newest - count, count)
+    envelopes = await blocks.read(session.pool, found.id, newest - count, count)
     return page_of(envelopes[::-1], limit, Envelope.as_json, lambda _: newest - limit)
 
 

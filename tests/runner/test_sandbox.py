@@ -12,7 +12,8 @@ import pytest
 from tickbook.core.errors import Invalid
 from tickbook.executors.local.inherited import inherited_environment
 from tickbook.executors.local.sandbox import kernel
-from tickbook.executors.local.sandbox.enforce import HIDDEN, READ, confined
+from tickbook.executors.local.sandbox.access import HIDDEN, READ
+from tickbook.executors.local.sandbox.enforce import confined
 from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.home import Home
 from tickbook.settings import Runtime, Settings
@@ -53,11 +54,8 @@ class Machine:
         self.sandbox = Sandbox(self.home, **options)
 
     def access(self, **runtime):
-        return self.sandbox.access(
-            writable=[self.home / "runs/mine"],
-            readable=[self.home / "environment"],
-            runtime=Runtime(**runtime),
-        )
+        shared = self.sandbox.shared_access(Runtime(**runtime), [self.home / "environment"])
+        return shared.with_folder(str(self.home / "runs/mine"))
 
     def run(self, script, **runtime):
         start = partial(

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from tests.support.waiting import wait_for
-from tickbook.core.leads import lead_of
+from tickbook.core.leads import preparing_lead
 from tickbook.receipts.envelope import read_public_keys
 from tickbook.receipts.verify import verify
 
@@ -125,10 +125,10 @@ class Api:
         raise AssertionError("every schedule was created after its first tick")
 
     def create_held(self, seconds, source="true"):
-        """A schedule whose first run is submitted at once, though its tick is `seconds` away."""
+        """A schedule whose first run is prepared at once, though its tick is `seconds` away."""
         while True:
             schedule = self.create(source, interval="1h", start_at=in_seconds(seconds))
-            if lead_of(schedule) >= timedelta(seconds=seconds):
+            if preparing_lead(schedule) >= timedelta(seconds=seconds):
                 return schedule
             self.call("DELETE", f"/schedules/{self.created.pop()}")
 

@@ -1,7 +1,7 @@
 """How each event changes the state. The workflow, the store and the verifier all fold with it."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from tickbook.core import events as e
@@ -203,8 +203,11 @@ def _withdrawn(state: State, event: e.AttemptWithdrawn) -> Changes:
 def _ended(state: State, event: e.AttemptEnded) -> Changes:
     run, outcome = event.run, event.outcome
     changes = _without(state, run.id) | {"spent_micros": state.spent_micros + outcome.cost_micros}
-    if run.blocks_ticks and outcome.started_at:
-        changes["busy_until"] = max(outcome.ended_at, state.busy_until or outcome.ended_at)
+    last_to_end = state.busy_until is None or state.busy_until <= outcome.ended_at
+    if run.blocks_ticks and outcome.started_at and last_to_end:
+        due = run.window.end + state.terms.policy.delay if run.window and run.adds_entry else None
+        changes["busy_until"] = outcome.ended_at
+        changes["started_late_by"] = max(outcome.started_at - (due or ALL_TIME.end), timedelta())
     if run.waited and not event.leaves_entry_alone:
         changes["waiting"] = max(0, state.waiting - 1)
     block = event.incremental

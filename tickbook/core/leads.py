@@ -1,25 +1,20 @@
-"""How long before its tick a run is submitted. Leads differ by schedule, to spread the work."""
+"""How long before its tick a run is opened, and prepared. Each schedule has its own leads."""
 
 import zlib
 from datetime import timedelta
 
-SHORTEST, USUALLY_LONGEST = timedelta(seconds=5), timedelta(seconds=30)
-LONGEST = timedelta(minutes=10)
-_MORE_PER_THOUSAND = timedelta(minutes=1)
-"""A small machine submits a thousand runs in this time, even if it must replay their workflows."""
+_MINUTE, _HOUR = timedelta(minutes=1), timedelta(hours=1)
 
 
-def lead_of(schedule_id: str, longest: timedelta = USUALLY_LONGEST) -> timedelta:
-    share = zlib.crc32(schedule_id.encode()) / 2**32
-    return SHORTEST + (longest - SHORTEST) * share
+def opening_lead(schedule_id: str, window: timedelta) -> timedelta:
+    """It is at least a minute, so that a frequent schedule opens each run as the last one ends."""
+    return _MINUTE + min(window, _HOUR) / 8 * _share(schedule_id)
 
 
-def longest_lead(schedule_count: int, window: timedelta) -> timedelta:
-    """Many schedules may share one tick, so the more there are, the sooner submitting begins.
+def preparing_lead(schedule_id: str) -> timedelta:
+    return timedelta(seconds=5 + 25 * _share(schedule_id))
 
-    Past 500, schedules that tick every minute need all of the minute but the 20 seconds in which
-    their ends are signed. Any longer lead leaves half of the window to the tick before.
-    """
-    least = timedelta(seconds=40) if schedule_count > 500 else USUALLY_LONGEST
-    wanted = USUALLY_LONGEST + (schedule_count - 1) // 1000 * _MORE_PER_THOUSAND
-    return max(least, min(wanted, window / 2, LONGEST))
+
+def _share(schedule_id: str) -> float:
+    """Spreads the work of the schedules that share a tick."""
+    return zlib.crc32(schedule_id.encode()) / 2**32

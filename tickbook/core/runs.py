@@ -44,7 +44,6 @@ class Attempt(StrictValue):
     waited: bool = sparse(False)
     """A scheduled run whose entry was WAITING, and so is in the journal already."""
     pool: str | None = sparse(None)
-    """The first run of an entry that was WAITING, and so is in the journal already."""
     upstream: list[UpstreamHead] = sparse([])
     forced: bool = sparse(False)
     """Somebody had it run whether or not its inputs were covered."""
@@ -218,6 +217,7 @@ class Claim(Value):
     waiting_for: str | None = None
     queued: bool = sparse(False)
     """It has joined its pool's line or its cluster's, and so has no deadline for its start."""
+    launched_at: datetime | None = None
     report: Report | None = None
 
     @property

@@ -1,6 +1,6 @@
 """All that a schedule remembers of its events. It stays small however long the journal grows."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from tickbook.core.runs import Attempt, Cause
@@ -65,6 +65,8 @@ class State(StrictValue):
     queued_reruns: list[Window] = []
     busy_until: datetime | None = None
     """When the last run that blocks ticks ended."""
+    started_late_by: timedelta = timedelta()
+    """How long after its tick that run had started."""
     catching_up: bool = False
     failed_ahead: datetime | None = None
     """A tick whose early start failed. It is tried again when it comes, and no sooner."""

@@ -20,16 +20,14 @@ _CURRENT = f"{_RUNNING} AND TaskQueue = '{messages.SCHEDULE_QUEUE}'"
 
 class Revival:
     def __init__(self, pool: Pool, client: Client, signals: Signals) -> None:
-        self.open_journals = 0
-        """How many there were at the last check."""
         self._pool = pool
         self._client = client
         self._signals = signals
 
     async def start_missing(self) -> None:
-        self.open_journals = await journals.count_open(self._pool)
+        open_journals = await journals.count_open(self._pool)
         running = await self._client.count_workflows(_CURRENT, rpc_timeout=RPC_TIMEOUT)
-        if running.count == self.open_journals:
+        if running.count == open_journals:
             return
         listed = self._client.list_workflows(_RUNNING, rpc_timeout=RPC_TIMEOUT)
         found = {workflow.id: workflow async for workflow in listed}

@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from datetime import UTC, datetime
 from functools import partial
 
-from tickbook.core.leads import lead_of
+from tickbook.core.leads import preparing_lead
 from tickbook.core.runs import A_FREE_SLOT, Attempt, Report, Start, never_started
 from tickbook.faults import fault_point
 from tickbook.runner.executor import Disowned, Workload, WorkloadGone
@@ -96,9 +96,9 @@ class Execution:
         return never_started("FAILED", reason, now)
 
     async def _start_when_due(self, run: Attempt) -> Report | None:
-        # A run that was submitted long ahead takes no credits or disk until the usual time.
-        await _sleep_until(run.not_before - lead_of(self.schedule_id))
-        spec = prepared = await self._load(run, afresh=False)
+        # A run may be submitted minutes ahead, but it takes no credits or disk so early.
+        await _sleep_until(run.not_before - preparing_lead(self.schedule_id))
+        spec = prepared = await self._load(run)
         if run.ahead:
             await self._prepare(spec)
         may_have_changed = await _sleep_until(run.not_before)
@@ -132,8 +132,8 @@ class Execution:
                 case "gone":
                     return None
 
-    async def _load(self, run: Attempt, *, afresh: bool = True) -> RunSpec:
-        spec = await self._parts.specs.load(run, self._wait_without_slot, afresh=afresh)
+    async def _load(self, run: Attempt) -> RunSpec:
+        spec = await self._parts.specs.load(self.schedule_id, run, self._wait_without_slot)
         if not run.pool:  # A long line must not tie up the credits that its first run needs.
             await self._reserve_credits(spec)
         return spec

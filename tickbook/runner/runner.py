@@ -11,6 +11,7 @@ import structlog
 
 from tickbook.core.facts import Closing
 from tickbook.core.runs import CANCELLED_BY, Attempt, Start, never_started
+from tickbook.core.terms import Job
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.execution import Execution
 from tickbook.runner.executor import Executor
@@ -22,7 +23,7 @@ from tickbook.service import Service
 from tickbook.store import claims, runners
 from tickbook.store.database import UNAVAILABLE, persistently
 from tickbook.store.timeouts import within
-from tickbook.temporal.messages import Fetched
+from tickbook.temporal.messages import Fetched, Submission
 
 _STOP_SECONDS = 12
 _AROUND_A_LAUNCH = timedelta(seconds=2)
@@ -52,39 +53,37 @@ class Runner:
         await runner._adopt()
         return runner
 
-    async def fetch(self, run: Attempt) -> Fetched:
-        """Bring a run's scripts into the cache, or close it as a failed start.
-
-        A slow download goes on in the background, so that it does not occupy an activity.
-        """
+    async def fetch(self, submission: Submission) -> Fetched:
+        """Bring a job's scripts into the cache, or close its runs as failed starts."""
+        runs = submission.runs
         try:
-            spec = await self._parts.specs.prefetch(run)
+            spec = await self._parts.specs.prefetch(submission.schedule_id, runs[0])
         except Exception as error:
-            reason = reason_for(error, run.id)
+            reason = reason_for(error, runs[0].id)
             report = never_started("FAILED", reason, datetime.now(UTC))
-            closing = Closing(run_id=run.id, only_if_ahead=False, report=report)
-            await persistently(lambda: claims.close_unlaunched(self._pool, [closing]))
+            closings = [Closing(run_id=run.id, only_if_ahead=False, report=report) for run in runs]
+            await persistently(lambda: claims.close_unlaunched(self._pool, closings))
             return Fetched(failure=reason)
         sources = spec.sources if spec else []
-        digests = {source.name: source.file.sha256 for source in sources if source.file}
-        return Fetched(sha256=digests, in_region=self.serves(run))
+        return Fetched(sha256={each.name: each.file.sha256 for each in sources if each.file})
 
-    def serves(self, run: Attempt) -> bool:
-        return not self._leaving and run.job.region == self._region
+    def _serves(self, job: Job) -> bool:
+        return not self._leaving and job.region == self._region
 
     def is_near_a_launch(self) -> bool:
         now = datetime.now(UTC)
         dues = (each.due for each in self._executions.values() if each.due)
         return any(abs(due - now) < _AROUND_A_LAUNCH for due in dues)
 
-    async def hold(self, run: Attempt) -> bool:
-        """Take on a run, to launch it at its time. Returns False if this runner cannot have it."""
-        if not self.serves(run):
-            return False
-        schedule_id = await persistently(lambda: claims.hold(self._pool, self._id, run.id))
-        if schedule_id:
-            self._begin(schedule_id, run)
-        return schedule_id is not None and not self._leaving
+    async def hold(self, submission: Submission) -> bool:
+        """Take on the runs that are still on offer. False if another runner must be asked."""
+        if self._serves(submission.job):
+            run_ids = [run.id for run in submission.runs]
+            held = await persistently(lambda: claims.hold(self._pool, self._id, run_ids))
+            for run in submission.runs:
+                if run.id in held:
+                    self._begin(submission.schedule_id, run)
+        return self._serves(submission.job)
 
     async def handle_reminders(self, run_ids: list[str]) -> set[str]:
         """Returns the runs whose schedules need no reminder, because this runner deals with them.

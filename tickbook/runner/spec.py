@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from tickbook.core.identity import Secrets, Storage
 from tickbook.core.incremental import Incremental
 from tickbook.core.recipe import CommandLine, Recipe, Script
 from tickbook.core.runs import Attempt, ProjectVersion
+from tickbook.core.terms import Job
 from tickbook.core.values import iso
 from tickbook.runner.failure import StartFailure
 from tickbook.service import Service
@@ -25,7 +26,6 @@ OnWait = Callable[[str], Awaitable[None]]
 """Called before slow work, with what the run then waits for."""
 
 _SLOW_SECONDS = 1
-_PREFETCH_KEPT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,18 @@ class RunSpec:
     def allowance(self) -> Allowance:
         return Allowance.of(self.run.job, self.runtime.price_micros_per_second)
 
+    def for_run(self, run: Attempt) -> "RunSpec":
+        """The spec of another run of the same job."""
+
+        def over_its_window(source: Source, step: Script | CommandLine | None) -> Source:
+            if isinstance(source, CommandSource) and isinstance(step, CommandLine):
+                return replace(source, argv=step.argv(run.window))
+            return source
+
+        main = over_its_window(self.main, self.recipe.run)
+        deliver = self.deliver and over_its_window(self.deliver, self.recipe.deliver)
+        return replace(self, run=run, main=main, deliver=deliver)
+
     def variables(self) -> dict[str, str]:
         """The environment variables that are the same under every executor."""
         variables = {"PYTHONUNBUFFERED": "1", "WBC_TASK_RUN_ID": self.run.id}
@@ -71,40 +83,38 @@ class SpecLoader:
     def __init__(self, service: Service) -> None:
         self.cache = ScriptCache(service.home.runner / "scripts", service.pool)
         self._service = service
-        self._prefetched: dict[str, asyncio.Task[RunSpec]] = {}
+        self._about_to_load: dict[tuple[str, Job], asyncio.Task[RunSpec]] = {}
         self._contents: dict[tuple[str, str], tuple[str, Contents]] = {}
         """For each organization's project, the digest that was read last, and what it holds."""
         self._reading = asyncio.Lock()
 
-    async def prefetch(self, run: Attempt) -> RunSpec | None:
-        """Begin loading for the submission that follows. Gives None if S3 is slow."""
-        loading = asyncio.create_task(self._load(run))
-        spec = None if await _is_slow(run, loading) else await loading
-        self._drop_prefetch(run.id)
-        self._prefetched[run.id] = loading
-        asyncio.get_running_loop().call_later(_PREFETCH_KEPT_SECONDS, self._drop_prefetch, run.id)
-        return spec
+    async def prefetch(self, schedule_id: str, run: Attempt) -> RunSpec | None:
+        """Gives None if S3 is slow. The download then goes on in the background."""
+        loading = self._begin_loading(schedule_id, run)
+        return None if await _is_slow(run, loading) else await asyncio.shield(loading)
 
-    async def load(self, run: Attempt, on_wait: OnWait, *, afresh: bool) -> RunSpec:
-        prefetched = None if afresh else self._prefetched.pop(run.id, None)
-        loading = prefetched or asyncio.create_task(self._load(run))
-        try:
-            if await _is_slow(run, loading):
-                await on_wait("its script to be read from S3")
-            return await loading
-        finally:
-            loading.cancel()
+    async def load(self, schedule_id: str, run: Attempt, on_wait: OnWait) -> RunSpec:
+        loading = self._begin_loading(schedule_id, run)
+        if await _is_slow(run, loading):
+            await on_wait("its script to be read from S3")
+        return (await asyncio.shield(loading)).for_run(run)
 
     def is_cached(self, spec: RunSpec) -> bool:
         return all(self.cache.holds(source.file) for source in spec.sources if source.file)
 
-    def _drop_prefetch(self, run_id: str) -> None:
-        if loading := self._prefetched.pop(run_id, None):
-            loading.cancel()
+    def _begin_loading(self, schedule_id: str, run: Attempt) -> asyncio.Task[RunSpec]:
+        """The runs of one job share a load, but only one that begins after they have all asked."""
+        key = (schedule_id, run.job)
+        if key not in self._about_to_load:
+            loading = self._about_to_load[key] = asyncio.create_task(self._load(schedule_id, run))
+            # Its runs may all be cancelled, and asyncio would then log its error as overlooked.
+            loading.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return self._about_to_load[key]
 
-    async def _load(self, run: Attempt) -> RunSpec:
+    async def _load(self, schedule_id: str, run: Attempt) -> RunSpec:
         service = self._service
-        found = await persistently(lambda: catalog.look_up(service.pool, run))
+        del self._about_to_load[schedule_id, run.job]
+        found = await persistently(lambda: catalog.look_up(service.pool, schedule_id, run.job))
         _check_allowed(found)
         recipe, command, secrets = found.recipe, found.command, self._secrets(run, found)
         project = await self._project(found)

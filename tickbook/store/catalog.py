@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 
 from tickbook.core.limits import MIB
 from tickbook.core.recipe import Recipe
-from tickbook.core.runs import Attempt
+from tickbook.core.terms import Job
 from tickbook.sources.manifest import Manifest, ModuleCommand
 from tickbook.store.database import Connection, Sql, take_turns
 
@@ -245,7 +245,7 @@ async def recipe(sql: Sql, org_id: str, sha256: str) -> Recipe:
     return Recipe.model_validate_json(body)
 
 
-async def look_up(sql: Sql, run: Attempt) -> RunLookup:
+async def look_up(sql: Sql, schedule_id: str, job: Job) -> RunLookup:
     (row,) = await sql.fetch(
         """SELECT org.id AS org_id, org.catalog_version, org.metered, recipes.body AS recipe,
                who.name AS identity_name, who.disabled AS identity_disabled,
@@ -258,8 +258,8 @@ async def look_up(sql: Sql, run: Attempt) -> RunLookup:
                ARRAY(SELECT ARRAY[key, sha256] FROM scripts
                      WHERE org_id = org.id AND key = ANY(recipes.script_keys)) AS stored,
                who.role IS NOT NULL AND EXISTS (
-                   SELECT FROM claims JOIN schedules ON schedules.id = claims.schedule_id
-                   WHERE run_id = $3 AND run_as <> who.id AND run_as_since <= greatest(
+                   SELECT FROM schedules
+                   WHERE schedules.id = $3 AND run_as <> who.id AND run_as_since <= greatest(
                        modules.updated_at, projects.updated_at,
                        (SELECT max(updated_at) FROM scripts
                         WHERE org_id = org.id AND key = ANY(recipes.script_keys)))
@@ -270,9 +270,9 @@ async def look_up(sql: Sql, run: Attempt) -> RunLookup:
            LEFT JOIN modules ON modules.org_id = org.id AND recipes.command = ANY(modules.commands)
            LEFT JOIN projects ON projects.org_id = org.id AND projects.name = recipes.project
            WHERE who.id = $1""",
-        run.job.run_as,
-        run.job.recipe_sha256,
-        run.id,
+        job.run_as,
+        job.recipe_sha256,
+        schedule_id,
     )
     fields = dict(row)
     recipe = Recipe.model_validate_json(fields.pop("recipe"))

@@ -10,7 +10,7 @@ async def count_underived(sql: Sql) -> int:
     count = await sql.fetchval(
         """SELECT count(*) FROM schedules LEFT JOIN heads ON heads.schedule_id = id
            WHERE NOT archived AND seq IS DISTINCT FROM (
-               SELECT coalesce(max(seq), 0) FROM receipts WHERE schedule_id = id)"""
+               SELECT coalesce(max(last_seq), 0) FROM receipts WHERE schedule_id = id)"""
     )
     return int(count)
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from tickbook.core import events as e
 from tickbook.core.facts import Closing
 from tickbook.core.rules.outcomes import start_deadline
 from tickbook.core.rules.turn import GRACE
@@ -24,37 +25,41 @@ _SOON = "interval '5 seconds'"
 _MUCH_LATER = "interval '30 seconds'"
 
 
-async def offer(connection: Connection, org_id: str, schedule_id: str, run: Attempt) -> None:
-    await connection.execute(
-        """INSERT INTO claims (run_id, org_id, schedule_id, region, ahead, take_by, start_by,
-                               pool, nudge_at)
-           VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
-                   CASE WHEN $5 THEN $6::timestamptz ELSE $7 END)""",
-        run.id,
-        org_id,
-        schedule_id,
-        run.job.region,
-        run.ahead,
-        run.not_before + GRACE,
-        start_deadline(run),
-        run.pool,
-    )
+async def follow(
+    connection: Connection, org_id: str, schedule_id: str, events: Sequence[e.Event]
+) -> None:
+    """Offer each attempt that the events open, and remove the claim of each that they close."""
+    if opened := [event.run for event in events if isinstance(event, e.AttemptOpened)]:
+        await connection.executemany(
+            """INSERT INTO claims (org_id, schedule_id, run_id, region, ahead, pool, take_by,
+                                   start_by, nudge_at)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
+                       CASE WHEN $5 THEN $7::timestamptz ELSE $8 END)""",
+            [
+                (org_id, schedule_id, run.id, run.job.region, run.ahead, run.pool, *_deadlines(run))
+                for run in opened
+            ],
+        )
+    closed = [event.run_id for event in events if isinstance(event, e.AttemptWithdrawn)]
+    closed += [event.run.id for event in events if isinstance(event, e.AttemptEnded)]
+    if closed:
+        await connection.execute("DELETE FROM claims WHERE run_id = ANY($1)", closed)
 
 
-async def remove(connection: Connection, run_id: str) -> None:
-    await connection.execute("DELETE FROM claims WHERE run_id = $1", run_id)
+def _deadlines(run: Attempt) -> tuple[datetime, datetime]:
+    return run.not_before + GRACE, start_deadline(run)
 
 
-async def hold(sql: Sql, runner_id: str, run_id: str) -> str | None:
-    """The run's schedule, if the runner now holds it."""
-    schedule_id: str | None = await sql.fetchval(
+async def hold(sql: Sql, runner_id: str, run_ids: Sequence[str]) -> set[str]:
+    """Returns the runs that the runner now holds."""
+    rows = await sql.fetch(
         f"""UPDATE claims SET stage = 'held', runner_id = $1, nudge_at = {_DEADLINE}
-            WHERE run_id = $2 AND (stage = 'offered' OR stage = 'held' AND runner_id = $1)
-            RETURNING schedule_id""",
+            WHERE run_id = ANY($2) AND (stage = 'offered' OR stage = 'held' AND runner_id = $1)
+            RETURNING run_id""",
         runner_id,
-        run_id,
+        run_ids,
     )
-    return schedule_id
+    return {row[0] for row in rows}
 
 
 async def pick_up(
@@ -98,8 +103,12 @@ async def take(sql: Sql, runner_id: str, run_ids: Sequence[str]) -> dict[str, in
 
 async def say_waiting(sql: Sql, waits: Sequence[tuple[str, str]]) -> None:
     """A run that waits for something else lets the others in its pool's line go first."""
-    query = "UPDATE claims SET waiting_for = $2, in_line = false WHERE run_id = $1"
-    await sql.executemany(query, waits)
+    await sql.execute(
+        """UPDATE claims SET waiting_for = what, in_line = false
+           FROM unnest($1::text[], $2::text[]) AS said (id, what) WHERE run_id = id""",
+        [run_id for run_id, _ in waits],
+        [what for _, what in waits],
+    )
 
 
 Admission = Literal["launched", "waiting", "gone"]
@@ -121,7 +130,7 @@ async def launch(
     rows = await connection.fetch(
         """UPDATE claims SET stage = CASE WHEN remote THEN 'submitted' ELSE 'launched' END,
                start = CASE WHEN NOT remote THEN asked.start END,
-               submission = CASE WHEN remote THEN asked.start END,
+               submission = CASE WHEN remote THEN asked.start END, launched_at = now(),
                waiting_for = NULL, in_line = false, start_by = NULL, nudge_at = NULL
            FROM (SELECT *, run_id = ANY($4) AS remote
                  FROM unnest($2::text[], $3::text[]) AS given (run_id, start)) AS asked

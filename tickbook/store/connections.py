@@ -85,6 +85,7 @@ class WatchedConnection(_Connection):
         execute = _watched("execute")
         executemany = _watched("executemany")
         fetch = _watched("fetch")
+        fetchmany = _watched("fetchmany")
         fetchrow = _watched("fetchrow")
         fetchval = _watched("fetchval")
         copy_from_query = _watched("copy_from_query")

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from importlib.resources import files
@@ -25,6 +25,8 @@ else:
     Pool, Connection = asyncpg.Pool, asyncpg.Connection
 Sql: TypeAlias = Pool | Connection
 """For a function that needs no transaction. One that takes a Connection runs in its caller's."""
+Statement: TypeAlias = tuple[str, Sequence[object]]
+"""SQL, and the values of its parameters."""
 
 log = structlog.get_logger()
 
@@ -76,6 +78,14 @@ async def snapshot(pool: Pool) -> AsyncIterator[Connection]:
         connection.transaction(isolation="repeatable_read", readonly=True),
     ):
         yield connection
+
+
+async def run_in_order(connection: Connection, statements: Iterable[Statement]) -> list[Row]:
+    """Neighbours that have the same SQL share one round trip."""
+    rows = []
+    for query, alike in itertools.groupby(statements, key=lambda statement: statement[0]):
+        rows += await connection.fetchmany(query, [values for _, values in alike])
+    return rows
 
 
 async def take_turns(connection: Connection, name: str) -> None:

@@ -15,23 +15,24 @@ from tickbook.store.receipts import state_of
 _CLAIMS = TypeAdapter(dict[str, Claim])
 
 
-async def read(pool: Pool, schedule_id: str, schedule_count: int) -> Facts:
+async def read(pool: Pool, schedule_id: str, *, overloaded: bool) -> Facts:
     """In the usual case this is one query. Upstream journals are read as of a single moment."""
-    state, facts = await _read_own(pool, schedule_id, schedule_count)
+    state, facts = await _read_own(pool, schedule_id, overloaded)
     if state and state.terms.after and (facts.commands or has_targets(state)):
         async with snapshot(pool) as connection:
-            state, facts = await _read_own(connection, schedule_id, schedule_count)
+            state, facts = await _read_own(connection, schedule_id, overloaded)
             return await gather(StoredJournals(connection), schedule_id, state, facts)
     return await gather(StoredJournals(pool), schedule_id, state, facts)
 
 
-async def _read_own(sql: Sql, schedule_id: str, schedule_count: int) -> tuple[State | None, Facts]:
+async def _read_own(sql: Sql, schedule_id: str, overloaded: bool) -> tuple[State | None, Facts]:
     (row,) = await sql.fetch(
         """SELECT clock_timestamp() AS now, seq, state,
                EXISTS (SELECT FROM commands WHERE schedule_id = $1 AND answer IS NULL) AS commanded,
                (SELECT json_object_agg(run_id, json_build_object(
                            'stage', stage, 'ahead', ahead, 'waiting_for', waiting_for,
-                           'queued', start_by ISNULL, 'report', report::json))
+                           'queued', start_by ISNULL, 'launched_at', launched_at,
+                           'report', report::json))
                 FROM claims WHERE schedule_id = $1) AS claims
            FROM (SELECT) AS always LEFT JOIN heads ON schedule_id = $1""",
         schedule_id,
@@ -39,7 +40,7 @@ async def _read_own(sql: Sql, schedule_id: str, schedule_count: int) -> tuple[St
     facts = Facts(
         now=row["now"],
         seq=row["seq"] or 0,
-        schedule_count=schedule_count,
+        overloaded=overloaded,
         commands=await commands.unanswered(sql, schedule_id) if row["commanded"] else [],
         claims=_CLAIMS.validate_json(row["claims"] or "{}"),
     )

@@ -5,7 +5,9 @@ Each destination has its own queue, which is sent in order. A row is removed onc
 """
 
 from tickbook.notify.notices import CHANNEL_PREFIX, Notice, NoticeKind
+from tickbook.store.blocks import envelope_of, with_receipt
 from tickbook.store.database import Connection, Sql
+from tickbook.store.rows import typed
 
 
 async def post(connection: Connection, schedule_id: str, seq: int, kind: NoticeKind) -> None:
@@ -46,13 +48,12 @@ async def drop_unsendable(sql: Sql) -> None:
 
 async def oldest(sql: Sql, queue: str) -> Notice | None:
     row = await sql.fetchrow(
-        """SELECT outbox.n, outbox.org_id, destination, outbox.kind, schedule_id, name, seq, payload
-           FROM outbox JOIN receipts USING (schedule_id, seq)
-           JOIN schedules ON schedules.id = schedule_id
-           WHERE queue = $1 ORDER BY outbox.n LIMIT 1""",
+        f"""SELECT outbox.*, name, block.* FROM outbox JOIN schedules ON id = schedule_id
+            JOIN {with_receipt("outbox.schedule_id", "seq")}
+            WHERE queue = $1 ORDER BY outbox.n LIMIT 1""",
         queue,
     )
-    return Notice(**row) if row else None
+    return typed(Notice, row, payload=envelope_of(row).payload) if row else None
 
 
 async def remove(sql: Sql, notice: Notice) -> None:

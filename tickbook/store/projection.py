@@ -1,33 +1,37 @@
 """Keeps the entries and runs tables in step with the events."""
 
+from collections.abc import Sequence
+
 from tickbook.core import events as e
-from tickbook.core.entries import Delete, Insert, Update, changes_of
-from tickbook.store.database import Connection
+from tickbook.core.entries import Change, Delete, Insert, Update, changes_of
+from tickbook.store.database import Connection, Statement, run_in_order
 from tickbook.store.entries import Query
 
 
 async def project(
-    connection: Connection, org_id: str, schedule_id: str, seq: int, event: e.Event
+    connection: Connection, org_id: str, schedule_id: str, first_seq: int, events: Sequence[e.Event]
 ) -> int:
-    """Apply one event, and return by how many it changes the count of holes."""
-    await _project_run(connection, org_id, schedule_id, seq, event)
-    holes = 0
-    for change in changes_of(event, seq):
-        query = Query(schedule_id)
-        match change:
-            case Insert():
-                statement = _insert(query, change)
-            case Update():
-                statement = _update(query, change)
-            case Delete():
-                statement = f"DELETE FROM entries WHERE {query.inside(change.window)}"
-        holes += await connection.fetchval(statement, *query.values) or 0
-    return holes
+    """Apply the events, and return by how many they change the count of holes."""
+    numbered = list(enumerate(events, first_seq))
+    runs = (_on_runs(org_id, schedule_id, seq, event) for seq, event in numbered)
+    changes = (change for seq, event in numbered for change in changes_of(event, seq))
+    entries = (_on_entries(Query(schedule_id), change) for change in changes)
+    return sum(row[0] for row in await run_in_order(connection, [*filter(None, runs), *entries]))
 
 
 async def erase(connection: Connection, schedule_id: str) -> None:
     await connection.execute("DELETE FROM entries WHERE schedule_id = $1", schedule_id)
     await connection.execute("DELETE FROM runs WHERE schedule_id = $1", schedule_id)
+
+
+def _on_entries(query: Query, change: Change) -> Statement:
+    match change:
+        case Insert():
+            return _insert(query, change), query.values
+        case Update():
+            return _update(query, change), query.values
+        case Delete():
+            return f"DELETE FROM entries WHERE {query.inside(change.window)}", query.values
 
 
 def _insert(query: Query, change: Insert) -> str:
@@ -59,23 +63,21 @@ def _update(query: Query, change: Update) -> str:
             - (SELECT count(*) FROM entries WHERE {chosen} AND status = 'hole')"""
 
 
-async def _project_run(
-    connection: Connection, org_id: str, schedule_id: str, seq: int, event: e.Event
-) -> None:
+def _on_runs(org_id: str, schedule_id: str, seq: int, event: e.Event) -> Statement | None:
     match event:
         case e.AttemptOpened(run=run):
-            await connection.execute(
+            return (
                 """INSERT INTO runs (id, org_id, schedule_id, trigger, due_at, opened_seq)
                    VALUES ($1, $2, $3, $4, $5, $6)""",
-                *(run.id, org_id, schedule_id, run.trigger, run.not_before, seq),
+                (run.id, org_id, schedule_id, run.trigger, run.not_before, seq),
             )
         case e.AttemptWithdrawn():
-            await connection.execute("DELETE FROM runs WHERE id = $1", event.run_id)
-        case e.AttemptEnded(run=run, outcome=outcome):
-            await connection.execute(
+            return "DELETE FROM runs WHERE id = $1", (event.run_id,)
+        case e.AttemptEnded(run=run, outcome=end):
+            return (
                 """UPDATE runs SET ended_seq = $2, state = $3, started_at = $4, ended_at = $5,
                        cost_micros = $6
                    WHERE id = $1""",
-                *(run.id, seq, outcome.state, outcome.started_at, outcome.ended_at),
-                outcome.cost_micros,
+                (run.id, seq, end.state, end.started_at, end.ended_at, end.cost_micros),
             )
+    return None

@@ -24,7 +24,16 @@ from tickbook.receipts.payloads import (
     Receipt,
     digest_of,
 )
-from tickbook.store import claims, commands, credits, dependants, outbox, positions, projection
+from tickbook.store import (
+    blocks,
+    claims,
+    commands,
+    credits,
+    dependants,
+    outbox,
+    positions,
+    projection,
+)
 from tickbook.store.database import Connection, Pool, Row, Sql, transaction
 from tickbook.store.entries import WITH_UPSTREAM
 from tickbook.store.keyring import CURRENT_KEY_ID, Keyring
@@ -51,14 +60,19 @@ class _Head:
     def seq(self) -> int:
         return self.state.seq if self.state else 0
 
-    async def advance(self, connection: Connection, event: e.Event, payload: bytes) -> State:
+    def advance(self, event: e.Event, payload: bytes) -> State:
         self.state, self.digest = evolve(self.state, event), digest_of(payload)
-        self.holes += await projection.project(
-            connection, self.org_id, self.schedule_id, self.seq, event
-        )
-        if isinstance(event, e.Settled) and self.state.has_had_upstream:
-            await dependants.record_edges(connection, self.schedule_id, event.terms.after)
         return self.state
+
+    async def project(self, connection: Connection, events: Sequence[e.Event]) -> None:
+        """Bring the read tables up to date with the latest events."""
+        first_seq = self.seq - len(events) + 1
+        self.holes += await projection.project(
+            connection, self.org_id, self.schedule_id, first_seq, events
+        )
+        for event in events:
+            if isinstance(event, e.Settled) and self.state and self.state.has_had_upstream:
+                await dependants.record_edges(connection, self.schedule_id, event.terms.after)
 
     async def save(self, connection: Connection) -> None:
         if state := self.state:
@@ -116,14 +130,14 @@ async def append(
             schedule_id,
         )
         if row["seq"] != first_seq - 1:
-            stored = await envelopes(connection, schedule_id, first_seq - 1, _CATCH_UP_PAGE)
+            stored = await blocks.read(connection, schedule_id, first_seq - 1, _CATCH_UP_PAGE)
             return Appended([event_of(envelope.payload) for envelope in stored])
         if not await _inputs_stand(connection, events):
             return Appended([])
         head = _Head(row["org_id"], schedule_id, row["digest"], state_of(row), row["holes"])
         signer = await keyring.signer(connection, row["key_id"])
-        for event in events:
-            await _append_one(connection, signer, head, event)
+        if events:
+            await _sign(connection, signer, head, events)
         await head.save(connection)
         await commands.answer(connection, answers)
         if row["metered"]:
@@ -149,40 +163,30 @@ async def _inputs_stand(connection: Connection, events: Sequence[e.Event]) -> bo
     for (upstream_id, seq), needed in sorted(needs.items()):
         lock = "SELECT seq FROM heads WHERE schedule_id = $1 FOR SHARE"
         if unread := await connection.fetchval(lock, upstream_id) - seq:
-            since = await envelopes(connection, upstream_id, seq, unread)
+            since = await blocks.read(connection, upstream_id, seq, unread)
             changed = union(w for each in since for w in changed_time(event_of(each.payload)))
             if intersection(changed, union(needed)):
                 return False
     return True
 
 
-async def _append_one(connection: Connection, signer: Signer, head: _Head, event: e.Event) -> None:
-    org_id, schedule_id, before = head.org_id, head.schedule_id, head.state
-    receipt = Receipt(schedule_id=schedule_id, seq=head.seq + 1, previous=head.digest, event=event)
-    envelope = signer.sign(RECEIPT_TYPE, receipt.model_dump_json().encode())
-    await connection.execute(
-        "INSERT INTO receipts VALUES ($1, $2, $3, $4, $5, $6)",
-        org_id,
-        schedule_id,
-        receipt.seq,
-        envelope.payload,
-        envelope.key_id,
-        envelope.signature,
-    )
-    after = await head.advance(connection, event, envelope.payload)
-    match event:
-        case e.AttemptOpened():
-            await claims.offer(connection, org_id, schedule_id, event.run)
-        case e.AttemptWithdrawn():
-            await claims.remove(connection, event.run_id)
-        case e.AttemptEnded():
-            await claims.remove(connection, event.run.id)
-            if event.incremental:
-                await positions.conclude(connection, schedule_id, event)
-        case e.PositionSet(ids_cleared=True):
+async def _sign(
+    connection: Connection, signer: Signer, head: _Head, events: Sequence[e.Event]
+) -> None:
+    schedule_id, first_seq, envelopes = head.schedule_id, head.seq + 1, []
+    for seq, event in enumerate(events, first_seq):
+        receipt = Receipt(schedule_id=schedule_id, seq=seq, previous=head.digest, event=event)
+        envelopes.append(signer.sign(RECEIPT_TYPE, receipt.model_dump_json().encode()))
+        before, after = head.state, head.advance(event, envelopes[-1].payload)
+        if isinstance(event, e.AttemptEnded) and event.incremental:
+            await positions.conclude(connection, schedule_id, event)
+        elif isinstance(event, e.PositionSet) and event.ids_cleared:
             await positions.clear(connection, schedule_id)
-    if before and after.terms.notify_sha256 and (notice := notice_of(before, after)):
-        await outbox.post(connection, schedule_id, receipt.seq, notice)
+        if before and after.terms.notify_sha256 and (notice := notice_of(before, after)):
+            await outbox.post(connection, schedule_id, seq, notice)
+    await blocks.insert(connection, schedule_id, first_seq, envelopes)
+    await head.project(connection, events)
+    await claims.follow(connection, head.org_id, schedule_id, events)
 
 
 async def rebuild(pool: Pool, schedule_id: str, *, if_outdated: bool = False) -> int:
@@ -200,8 +204,10 @@ async def rebuild(pool: Pool, schedule_id: str, *, if_outdated: bool = False) ->
         await projection.erase(connection, schedule_id)
         head = _Head(org_id, schedule_id)
         async for page in pages(connection, schedule_id):
-            for envelope in page:
-                await head.advance(connection, event_of(envelope.payload), envelope.payload)
+            events = [event_of(envelope.payload) for envelope in page]
+            for event, envelope in zip(events, page, strict=True):
+                head.advance(event, envelope.payload)
+            await head.project(connection, events)
         await head.save(connection)
         return head.seq
 
@@ -212,23 +218,8 @@ async def rebuild_outdated(pool: Pool) -> None:
         await rebuild(pool, schedule_id, if_outdated=True)
 
 
-def envelope_of(row: Row) -> Envelope:
-    return Envelope(RECEIPT_TYPE, row["payload"], row["key_id"], row["signature"])
-
-
 def event_of(payload: bytes) -> e.Event:
     return Receipt.model_validate_json(payload).event
-
-
-async def envelopes(sql: Sql, schedule_id: str, after_seq: int, limit: int) -> list[Envelope]:
-    rows = await sql.fetch(
-        """SELECT payload, key_id, signature FROM receipts
-           WHERE schedule_id = $1 AND seq > $2 ORDER BY seq LIMIT $3""",
-        schedule_id,
-        after_seq,
-        limit,
-    )
-    return list(map(envelope_of, rows))
 
 
 async def heads(sql: Sql, schedule_id: str, *, with_upstream: bool) -> list[tuple[str, int]]:
@@ -243,7 +234,7 @@ async def heads(sql: Sql, schedule_id: str, *, with_upstream: bool) -> list[tupl
 
 async def pages(sql: Sql, schedule_id: str, until: int = 2**62) -> AsyncIterator[list[Envelope]]:
     seq = 0
-    while page := await envelopes(sql, schedule_id, seq, min(PAGE, until - seq)):
+    while page := await blocks.read(sql, schedule_id, seq, min(PAGE, until - seq)):
         yield page
         seq += len(page)
 

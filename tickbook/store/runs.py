@@ -9,13 +9,14 @@ from pydantic import AwareDatetime, Field
 from tickbook.core.events import AttemptEnded, AttemptOpened
 from tickbook.core.runs import EndState, RunState, Start, Trigger
 from tickbook.receipts.envelope import Envelope
+from tickbook.store.blocks import envelope_of, with_receipt
 from tickbook.store.database import Row, Sql
-from tickbook.store.receipts import envelope_of, event_of
+from tickbook.store.receipts import event_of
 from tickbook.store.rows import typed
 from tickbook.store.runners import ALIVE
 
 _SELECT = f"""
-    SELECT runs.*, payload, key_id, signature, schedules.direct, schedules.name AS schedule_name,
+    SELECT runs.*, block.*, schedules.direct, schedules.name AS schedule_name,
         claims.start, claims.submission, claims.waiting_for, claims.cancelled_by,
         CASE WHEN claims.in_line THEN ARRAY(
             SELECT name || ' (' || run_id || ')'
@@ -25,12 +26,13 @@ _SELECT = f"""
             ORDER BY name, run_id) END AS pool_holders,
         claims.region IN (SELECT region FROM runners WHERE {ALIVE}) AS has_worker,
         clock_timestamp() AS now
-    FROM runs
+    FROM chosen AS runs
     JOIN schedules ON schedules.id = runs.schedule_id
-    JOIN receipts ON receipts.schedule_id = runs.schedule_id
-        AND receipts.seq = coalesce(ended_seq, opened_seq)
-    LEFT JOIN claims ON claims.run_id = runs.id
-    WHERE runs.org_id = $1 AND claims.ahead IS NOT TRUE"""
+    JOIN {with_receipt("runs.schedule_id", "coalesce(ended_seq, opened_seq)")}
+    LEFT JOIN claims ON claims.run_id = runs.id"""
+_VISIBLE = """SELECT * FROM runs
+    WHERE org_id = $1 AND id NOT IN (SELECT run_id FROM claims WHERE ahead)"""
+_ORDER = "ORDER BY due_at DESC, opened_seq DESC, runs.id DESC"
 _OPEN = {"PENDING": "start IS NULL", "RUNNING": "start IS NOT NULL"}
 
 
@@ -64,7 +66,9 @@ class Run:
 
 
 async def find(sql: Sql, org_id: str, run_ids: list[str]) -> list[Run]:
-    return list(map(_run, await sql.fetch(f"{_SELECT} AND runs.id = ANY($2)", org_id, run_ids)))
+    query = f"""WITH chosen AS (SELECT * FROM runs WHERE org_id = $1 AND id = ANY($2))
+        {_SELECT} WHERE claims.ahead IS NOT TRUE"""
+    return list(map(_run, await sql.fetch(query, org_id, run_ids)))
 
 
 async def listed(
@@ -93,9 +97,10 @@ async def listed(
     if before:
         n = len(values)
         values += before
+        conditions.append(f"due_at <= ${n + 1}")
         conditions.append(f"(due_at, opened_seq, runs.id) < (${n + 1}, ${n + 2}, ${n + 3})")
-    order = "ORDER BY due_at DESC, opened_seq DESC, runs.id DESC LIMIT $2"
-    rows = await sql.fetch(f"{' AND '.join([_SELECT, *conditions])} {order}", *values)
+    chosen = f"{' AND '.join([_VISIBLE, *conditions])} {_ORDER} LIMIT $2"
+    rows = await sql.fetch(f"WITH chosen AS ({chosen}) {_SELECT} {_ORDER}", *values)
     return list(map(_run, rows))
 
 
@@ -111,12 +116,13 @@ async def usual_cost(sql: Sql, schedule_id: str) -> int | None:
 
 
 def _run(row: Row) -> Run:
+    receipt = envelope_of(row)
     return typed(
         Run,
         row,
         place=Place(row["due_at"], row["opened_seq"], row["id"]),
-        receipt=envelope_of(row),
-        event=event_of(row["payload"]),
+        receipt=receipt,
+        event=event_of(receipt.payload),
         start=row["start"] and Start.model_validate_json(row["start"]),
         submission=row["submission"] and Start.model_validate_json(row["submission"]),
     )

@@ -40,7 +40,7 @@ async def commits_of(sql: Sql, runner_id: str) -> int:
 
 
 async def has_receipt(sql: Sql, schedule_id: str, seq: int) -> bool:
-    query = "SELECT EXISTS (SELECT FROM receipts WHERE schedule_id = $1 AND seq = $2)"
+    query = "SELECT EXISTS (SELECT FROM receipts WHERE schedule_id = $1 AND last_seq >= $2)"
     return bool(await sql.fetchval(query, schedule_id, seq))
 
 

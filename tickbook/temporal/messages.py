@@ -5,8 +5,9 @@ from datetime import datetime
 from tickbook.core.commands import Answer
 from tickbook.core.entries import Entry
 from tickbook.core.events import Event
-from tickbook.core.runs import Report
+from tickbook.core.runs import Attempt, Report
 from tickbook.core.state import State
+from tickbook.core.terms import Job
 from tickbook.core.values import Value
 from tickbook.settings import HOME_REGION
 
@@ -92,16 +93,23 @@ class KnownReceipt(Value):
     """When the database last had it."""
 
 
+class Submission(Value):
+    """Runs of one job."""
+
+    schedule_id: str
+    runs: list[Attempt]
+
+    @property
+    def job(self) -> Job:
+        return self.runs[0].job
+
+
 class Fetched(Value):
     sha256: dict[str, str] = {}
     """By the script's URI, or the command's id."""
     failure: str | None = None
-    in_region: bool = False
-    """Whether the worker that fetched it is one that may run it."""
 
 
 class Submitted(Value):
-    host: str
-    not_before: datetime
-    held: bool
-    """False if the run had been withdrawn or taken meanwhile."""
+    host: str | None
+    """None if the worker is of another region, or is stopping."""

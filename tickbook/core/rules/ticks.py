@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 from tickbook.core import events as e
 from tickbook.core.facts import MISSED_PER_EVENT
-from tickbook.core.leads import lead_of, longest_lead
+from tickbook.core.leads import opening_lead, preparing_lead
+from tickbook.core.rules import overlap
 from tickbook.core.rules.turn import GRACE, Turn
 from tickbook.core.state import State
 from tickbook.core.values import Window
@@ -60,8 +61,10 @@ def pass_over(turn: Turn, ticks: list[datetime]) -> None:
 
 
 def serve(turn: Turn, tick: datetime) -> None:
-    if _overlaps(turn, tick):
+    if overlap.overlaps(turn, tick):
         _skip(turn, tick, "overlap")
+    elif _must_wait(turn, tick):
+        miss(turn, [tick], "late")
     elif reason := _reason_to_wait(turn.state):
         _wait(turn, tick, reason)
     elif turn.full:
@@ -87,14 +90,17 @@ def _take_due(turn: Turn, due: list[datetime]) -> None:
     else:
         missed = due[:-1] if late else []
     if missed:
-        miss(turn, missed, "outage")
+        overloaded = turn.facts.overloaded or overlap.held_up(turn, missed[0])
+        miss(turn, missed, "late" if overloaded else "outage")
+    elif _must_wait(turn, due[0]):
+        turn.wake(overlap.next_look(turn, due[0]))
     else:
         serve(turn, due[0])
 
 
 def _work_through_backlog(turn: Turn, tick: datetime, late: bool) -> None:
-    backlog = late or _was_busy(turn.state, tick)
-    if _busy(turn.state) or turn.full:
+    backlog = late or overlap.was_busy(turn.state, tick)
+    if overlap.blocking_runs(turn.state) or turn.full:
         return  # The end of the run in the way wakes the schedule, so the tick needs no timer.
     if reason := _reason_to_wait(turn.state):
         _wait(turn, tick, reason, backlog=backlog)
@@ -108,13 +114,14 @@ def _prepare(turn: Turn, ticks: list[datetime]) -> None:
     state, tick = turn.state, ticks[0]
     starts_at = tick + state.terms.policy.delay
     submit_at = starts_at - _lead(turn, tick - state.cursor)
-    in_the_way = _busy(state) and (state.terms.exclusive or state.catching_up)
+    in_the_way = overlap.blocking_runs(state) and (state.terms.exclusive or state.catching_up)
     if turn.now < submit_at:
         turn.wake(submit_at)
     elif in_the_way or _reason_to_wait(state) or turn.full or state.failed_ahead == tick:
         turn.wake(max(starts_at, turn.now + HANDOVER))
     elif turn.ahead:
-        turn.wake(max(turn.ahead.not_before, turn.now) + HANDOVER)
+        taken_at = max(turn.ahead.not_before, turn.now) + HANDOVER
+        turn.wake(max(taken_at, starts_at - preparing_lead(turn.schedule_id)))
     else:
         _open(turn, tick, ahead=True)
         if ticks[1:]:
@@ -124,8 +131,8 @@ def _prepare(turn: Turn, ticks: list[datetime]) -> None:
 def _lead(turn: Turn, window: timedelta) -> timedelta:
     # A run that waits to write the position holds back retries, so it must not wait for long.
     if turn.state.terms.job.incremental:
-        return lead_of(turn.schedule_id)
-    return lead_of(turn.schedule_id, longest_lead(turn.facts.schedule_count, window))
+        return preparing_lead(turn.schedule_id)
+    return opening_lead(turn.schedule_id, window)
 
 
 def _reason_to_wait(state: State) -> str | None:
@@ -135,19 +142,9 @@ def _reason_to_wait(state: State) -> str | None:
     return "recovery" if state.terms.exclusive and (recovering or state.waiting) else None
 
 
-def _busy(state: State) -> bool:
-    """With an upstream, every tick waits its turn as an entry, so no run is in its way."""
-    return not state.terms.after and any(run.blocks_ticks for run in state.active.values())
-
-
-def _was_busy(state: State, tick: datetime) -> bool:
-    """A decision may come late, when the run that the tick met has ended."""
-    until = None if state.terms.after else state.busy_until
-    return until is not None and until > tick + state.terms.policy.delay
-
-
-def _overlaps(turn: Turn, tick: datetime) -> bool:
-    return turn.state.terms.exclusive and (_busy(turn.state) or _was_busy(turn.state, tick))
+def _must_wait(turn: Turn, tick: datetime) -> bool:
+    """The run before it is still open, but only because it started late."""
+    return bool(overlap.blocking_runs(turn.state)) and overlap.held_up(turn, tick)
 
 
 def _open(turn: Turn, tick: datetime, *, ahead: bool = False, backlog: bool = False) -> None:

@@ -43,12 +43,10 @@ class LocalExecutor:
         self._upkeep = asyncio.create_task(self._keep_disk_clear())
 
     @classmethod
-    async def open(
-        cls, home: Home, settings: Settings, in_a_burst: Callable[[], bool]
-    ) -> "LocalExecutor":
+    async def open(cls, home: Home, settings: Settings) -> "LocalExecutor":
         keeper = await Keeper.attach(home.runner)
         sandbox = await asyncio.to_thread(Sandbox.for_worker, home, settings)
-        return cls(home, keeper, sandbox, Sweeper(in_a_burst))
+        return cls(home, keeper, sandbox, Sweeper())
 
     async def prepare(self, spec: RunSpec, write_input: WriteInput, on_wait: OnWait) -> Workload:
         folder = RunFolder(self._runs / spec.run.id)
@@ -109,7 +107,6 @@ class LocalExecutor:
         """This needs no database, since the database may be waiting for the space that it frees."""
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            self._sweeper.catch_up()
             if not disk.shortages(self._runs):
                 continue
             self._views.tidy(kept_seconds=0)

@@ -62,8 +62,10 @@ class Stager:
             spec.org_id, program, spec.recipe.dependencies, on_wait
         )
         if self._sandbox:
-            readable = environment.readable if environment else []
-            access = self._sandbox.access(writable=[box.path], readable=readable, runtime=runtime)
+            shared = self._sandbox.shared_access(
+                runtime, environment.readable if environment else []
+            )
+            access = shared.with_folder(os.path.realpath(box.path))
         launch = Launch(
             argv=program.argv,
             env=self._variables(box, spec, environment)

@@ -18,6 +18,7 @@ from functools import partial
 
 from tickbook.executors.local.keeper import tree
 from tickbook.executors.local.keeper.protocol import Launch
+from tickbook.executors.local.sandbox.allow_list import AllowList
 from tickbook.executors.local.sandbox.enforce import confined
 
 _RLIMIT_LOCKS = 10
@@ -67,6 +68,15 @@ class Children:
         self._marks = itertools.count(_FIRST_MARK)
         self._leaders: dict[int, Callable[[int], None]] = {}
         """By process id, what to call with its exit status."""
+
+    def prepare(self, launch: Launch) -> AllowList | None:
+        """While the caller keeps the result, `start` has less to do. It names any error."""
+        if launch.access:
+            with suppress(OSError):
+                allowed = AllowList.of(launch.access)
+                _leave_room_above(allowed.ruleset.descriptor)
+                return allowed
+        return None
 
     def start(self, launch: Launch, on_exit: Callable[[int], None]) -> Family:
         """Raises what `Popen` does, or RuntimeError if the system has no thread to spare."""

@@ -21,7 +21,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from tickbook.executors.local.sandbox.enforce import Access
+from tickbook.executors.local.sandbox.access import Access
 
 VERSION = 2
 OLDER_VERSIONS = (1,)

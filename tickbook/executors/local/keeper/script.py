@@ -39,6 +39,7 @@ class Script:
         self.ending: Ending | None = None
         self._owner = owner
         self._launch = launch
+        self._prepared = owner.children.prepare(launch)
         self._family: Family | None = None
         self._output: int | None = None
         """The pipe that the script writes to, until every process has closed it."""
@@ -169,6 +170,7 @@ class Script:
         while self._timers:
             self._timers.popitem()[1].cancel()
         self.log.close()
+        self._prepared = None
         if self._stopped_for == "launch_failed":  # The log has the cause, with secrets masked.
             self._detail = self.log.last_words.decode(errors="replace").strip()
         code = self._status

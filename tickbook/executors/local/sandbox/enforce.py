@@ -10,31 +10,14 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack
 from typing import TypeVar
 
 from tickbook.executors.local.sandbox import kernel
+from tickbook.executors.local.sandbox.access import HIDDEN, WRITE, Access, parent_of
+from tickbook.executors.local.sandbox.allow_list import AllowList
 
 T = TypeVar("T")
-
-# What a process may do with a path and all beneath it. Each level includes those before it.
-HIDDEN, READ, CONNECT, WRITE = range(4)
-_RIGHTS = (0, kernel.READ_FILE, kernel.READ_FILE | kernel.CONNECT, kernel.ALL)
-
-DOTFILES = ".*"
-"""As the last part of a rule's path, this stands for every name that begins with a dot."""
-
-
-@dataclass(frozen=True)
-class Access:
-    """What one process may reach. Paths are absolute and resolved, and the nearest rule holds."""
-
-    abi: int
-    rules: dict[str, int]
-    """The levels that Landlock enforces."""
-    mounts: dict[str, int]
-    """The levels that mounts enforce, outer folders first."""
 
 
 def confined(access: Access, start: Callable[[], T]) -> T:
@@ -44,10 +27,11 @@ def confined(access: Access, start: Callable[[], T]) -> T:
     """
     results: list[T] = []
     errors: list[Exception] = []
+    allowed = AllowList.of(access)
 
     def run() -> None:
         try:
-            _confine(access)
+            _confine(access, allowed)
             results.append(start())
         except Exception as error:
             errors.append(error)
@@ -60,46 +44,11 @@ def confined(access: Access, start: Callable[[], T]) -> T:
     return results[0]
 
 
-def _confine(access: Access) -> None:
+def _confine(access: Access, allowed: AllowList) -> None:
     if access.mounts:
         _mount(access.mounts)
-    with closing(kernel.Ruleset(access.abi)) as ruleset:
-        _allow(ruleset, access.rules)
-        ruleset.enforce()
+    allowed.ruleset.enforce()
     kernel.drop_capabilities()
-
-
-def _allow(ruleset: kernel.Ruleset, rules: dict[str, int]) -> None:
-    """Landlock can only allow, and a right on a folder holds for all beneath it.
-
-    So a folder that contains something more restricted gets only that lower level, and its other
-    entries are allowed one by one. They are listed at each launch, so that new ones count.
-    """
-    lowest_beneath: dict[str, int] = {}
-    for path, level in rules.items():
-        while path != "/" and lowest_beneath.get(path := parent_of(path), WRITE) > level:
-            lowest_beneath[path] = level
-
-    def spread(path: str, level: int) -> None:
-        lowest = lowest_beneath.get(path, WRITE)
-        ruleset.allow(path, _RIGHTS[min(level, lowest)])
-        if lowest < level:
-            hides_dotfiles = f"{path.rstrip('/')}/{DOTFILES}" in rules
-            with suppress(OSError), os.scandir(path) as entries:
-                for entry in entries:
-                    hidden = hides_dotfiles and entry.name.startswith(".")
-                    if not (hidden or entry.path in rules or entry.is_symlink()):
-                        spread(entry.path, level)
-
-    for path, level in rules.items():
-        spread(path, level)
-    # Names can be listed everywhere. Otherwise a pattern such as ~/*.csv would match nothing, and
-    # the script would succeed without its data.
-    ruleset.allow("/", kernel.LIST_FOLDER)
-
-
-def parent_of(path: str) -> str:
-    return path.rpartition("/")[0] or "/"
 
 
 def _mount(mounts: dict[str, int]) -> None:
@@ -143,7 +92,8 @@ def _mount(mounts: dict[str, int]) -> None:
 
 def _main() -> None:
     folder = os.getcwd()
-    _confine(Access(**json.loads(sys.argv[1])))
+    access = Access(**json.loads(sys.argv[1]))
+    _confine(access, AllowList(access))
     os.chdir(folder)  # The inherited working folder could lie under one of the new mounts.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
         signal.signal(number, signal.SIG_DFL)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import struct
+import weakref
 from contextlib import suppress
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -40,7 +41,8 @@ class Ruleset:
         scopes = _SCOPES if abi >= _SCOPES_SINCE_ABI else 0
         attributes = struct.pack("QQQ", self._governed, 0, scopes)
         size = ctypes.c_size_t(len(attributes))
-        self._descriptor = _checked(_libc.syscall(_CREATE_RULESET, attributes, size, 0))
+        self.descriptor = _checked(_libc.syscall(_CREATE_RULESET, attributes, size, 0))
+        weakref.finalize(self, os.close, self.descriptor)
 
     def allow(self, path: str, rights: int) -> None:
         """Allow these rights on a path and all beneath it. One that is absent stays closed."""
@@ -55,14 +57,11 @@ class Ruleset:
 
     def enforce(self) -> None:
         _prctl(_PR_SET_NO_NEW_PRIVS, 1)
-        _checked(_libc.syscall(_RESTRICT_SELF, self._descriptor, 0))
-
-    def close(self) -> None:
-        os.close(self._descriptor)
+        _checked(_libc.syscall(_RESTRICT_SELF, self.descriptor, 0))
 
     def _add(self, target: int, rights: int) -> int:
         rule = struct.pack("=Qi", rights, target)
-        return int(_libc.syscall(_ADD_RULE, self._descriptor, 1, rule, 0))
+        return int(_libc.syscall(_ADD_RULE, self.descriptor, 1, rule, 0))
 
 
 def drop_capabilities() -> None:

@@ -11,7 +11,7 @@ import platformdirs
 from uv import find_uv_bin
 
 import tickbook
-from tickbook.executors.local.sandbox.enforce import CONNECT, HIDDEN, READ, WRITE
+from tickbook.executors.local.sandbox.access import CONNECT, HIDDEN, READ, WRITE
 
 _SYSTEM = {
     READ: """/bin /boot /efi /etc /gnu /lib /lib32 /lib64 /libx32 /nix /opt /proc /run /sbin /snap

@@ -13,15 +13,15 @@ import structlog
 
 from tickbook.core.errors import Invalid
 from tickbook.executors.local.sandbox import enforce, kernel, places
-from tickbook.executors.local.sandbox.enforce import (
+from tickbook.executors.local.sandbox.access import (
     DOTFILES,
     HIDDEN,
     READ,
     WRITE,
     Access,
-    confined,
     parent_of,
 )
+from tickbook.executors.local.sandbox.enforce import confined
 from tickbook.home import Home
 from tickbook.settings import Runtime, Settings
 
@@ -55,7 +55,7 @@ class Sandbox:
                 f"the kernel has Landlock ABI {self.abi}, which cannot stop a script from "
                 f"emptying files; it needs ABI {OLDEST_ABI}, from Linux 6.2"
             )
-        self._by_runtime: dict[str, _Rules] = {}
+        self._shared: dict[object, Access] = {}
         self._rules = rules = _Rules({str(path): n for path, n in places.system().items()})
         homes = places.user_homes()
         rules |= {str(each / DOTFILES): HIDDEN for each in homes}
@@ -92,11 +92,18 @@ class Sandbox:
         self, *, writable: Sequence[Path], readable: Sequence[Path], runtime: Runtime | None = None
     ) -> Access:
         """What a process may reach if these paths, and those of its runtime, are opened to it."""
-        rules = _Rules(self._rules_of(runtime) if runtime else self._rules)
+        rules = self._rules_of(runtime) if runtime else _Rules(self._rules)
         rules.open((path.resolve() for path in readable), READ)
         rules.open((path.resolve() for path in writable), WRITE)
         mounts = self._to_mount(rules) if self._may_mount else {}
         return Access(self.abi, {p: n for p, n in rules.items() if p not in mounts}, mounts)
+
+    def shared_access(self, runtime: Runtime, readable: Sequence[Path]) -> Access:
+        """What all the runs of one runtime and one environment may reach."""
+        key = (runtime.model_dump_json(), *readable)
+        if key not in self._shared:
+            self._shared[key] = self.access(writable=[], readable=readable, runtime=runtime)
+        return self._shared[key]
 
     def command(self, *, writable: Sequence[Path], readable: Sequence[Path]) -> list[str]:
         """What to put before a command that the keeper does not start, to sandbox it."""
@@ -109,16 +116,14 @@ class Sandbox:
         return min([self._rules.level_of(folder), *beneath]) == WRITE
 
     def _rules_of(self, runtime: Runtime) -> "_Rules":
-        key = runtime.model_dump_json()
-        if key not in self._by_runtime:
-            rules = self._by_runtime[key] = _Rules(self._rules)
-            launcher = [word for word in runtime.launcher[:1] if os.path.isabs(word)]
-            folders = [parent_of(word) for word in launcher if parent_of(word).endswith("/bin")]
-            rules.make_read_only(Path(word).resolve() for word in launcher)
-            rules.make_read_only(places.programs([*folders, *os.get_exec_path(runtime.env)]))
-            rules.open((path.resolve() for path in runtime.readable), READ)
-            rules.open((path.resolve() for path in runtime.writable), WRITE)
-        return self._by_runtime[key]
+        rules = _Rules(self._rules)
+        launcher = [word for word in runtime.launcher[:1] if os.path.isabs(word)]
+        folders = [parent_of(word) for word in launcher if parent_of(word).endswith("/bin")]
+        rules.make_read_only(Path(word).resolve() for word in launcher)
+        rules.make_read_only(places.programs([*folders, *os.get_exec_path(runtime.env)]))
+        rules.open((path.resolve() for path in runtime.readable), READ)
+        rules.open((path.resolve() for path in runtime.writable), WRITE)
+        return rules
 
     def _to_mount(self, rules: "_Rules") -> dict[str, int]:
         """The rules for restricted paths that lie in data folders, and for all inside them.
@@ -128,11 +133,13 @@ class Sandbox:
         """
         # Only a folder can be covered, so a hidden file is left to Landlock.
         mountable = {path: n for path, n in rules.items() if n > HIDDEN or os.path.isdir(path)}
+        unmountable = rules.keys() - mountable.keys()
+        never_whole = self._never_whole | {str(f) for p in unmountable for f in Path(p).parents}
         outermost = [
             path
             for path, level in mountable.items()
             if level < WRITE
-            and parent_of(path) not in self._never_whole
+            and parent_of(path) not in never_whole
             and rules.level_of(parent_of(path)) == WRITE
         ]
         prefixes = tuple(f"{path}/" for path in outermost)
