@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.contenders import tickbook
 from benchmarks.probe import Load, print_header, print_row, sleep_until
-from benchmarks.usage import machine_cpu_seconds, query
+from benchmarks.usage import machine_cpu_seconds
 from tests.support import release
 from tests.support.servers import sql
 
@@ -28,7 +28,9 @@ def measure(version, kind, count, period, ticks):
             end, cpu = time.time(), machine_cpu_seconds() - cpu
             runs = sum(start <= float(line) < end for line in load.record.read_text().split())
             url = api.stack.database_url
-            each = [n for (n,) in sql(url, "SELECT count(started_at) FROM runs GROUP BY schedule_id")]
+            each = [
+                n for (n,) in sql(url, "SELECT count(started_at) FROM runs GROUP BY schedule_id")
+            ]
             unrun = "SELECT reason FROM entries WHERE state IN ('SKIPPED', 'MISSED')"
             reasons = Counter(reason for (reason,) in sql(url, unrun))
     print_row(
@@ -46,7 +48,9 @@ def main():
     parser.add_argument("--versions", nargs="+", default=["today", "0.1.3"])
     parser.add_argument("--commands", nargs="+", default=["shell", "python"])
     asked = parser.parse_args()
-    print_header("Load", "Version", "Runs a second", "CPU a run", "Runs a schedule", "Ticks not run")
+    print_header(
+        "Load", "Version", "Runs a second", "CPU a run", "Runs a schedule", "Ticks not run"
+    )
     for load in (each for each in LOADS if each[0] in asked.commands):
         for version in asked.versions:
             measure(version, *load)

@@ -20,16 +20,17 @@ class Space(NamedTuple):
 
 def make_folder(path: Path) -> None:
     """Create a folder and its parents, in place of any file or broken link that is in the way."""
-    if not path.is_dir():
-        make_folder(path.parent)
-        with suppress(OSError):
-            path.unlink()
-        path.mkdir(mode=0o700, exist_ok=True)
+    with suppress(OSError):
+        return path.mkdir(mode=0o700, exist_ok=True)
+    make_folder(path.parent)
+    with suppress(OSError):
+        path.unlink()
+    return path.mkdir(mode=0o700, exist_ok=True)
 
 
 def space_used(path: Path) -> Space:
     size_bytes = files = 0
-    for _, _, status in _walk(path, unlock=False):
+    for _, _, status in _walk(path, clear=False):
         size_bytes += status.st_blocks * 512
         files += 1
     return Space(size_bytes, files)
@@ -37,10 +38,9 @@ def space_used(path: Path) -> Space:
 
 def remove_tree(path: Path) -> None:
     """Remove a file, or a folder of any depth and with any modes. Never raises."""
-    for folder, name, status in _walk(path, unlock=True):
+    for folder, name, _ in _walk(path, clear=True):
         with suppress(OSError):
-            remove = os.rmdir if stat.S_ISDIR(status.st_mode) else os.unlink
-            remove(name, dir_fd=folder)
+            os.rmdir(name, dir_fd=folder)
 
 
 def remove_unused(folder: Path, pattern: str, seconds: float, keep: Container[str] = ()) -> None:
@@ -51,12 +51,13 @@ def remove_unused(folder: Path, pattern: str, seconds: float, keep: Container[st
                 remove_tree(path)
 
 
-def _walk(top: Path, *, unlock: bool) -> Iterator[tuple[int, str, os.stat_result]]:
+def _walk(top: Path, *, clear: bool) -> Iterator[tuple[int, str, os.stat_result]]:
     """Yield everything in a tree as (its folder's descriptor, name, status), folders last.
 
     `os.walk` and `shutil.rmtree` fail on a deep tree, because they recurse, build long paths or
     keep each level open. This keeps one folder open, and climbs back through `..`. It follows no
-    link, and skips what it cannot read. With `unlock`, it first gives the owner access.
+    link, and skips what it cannot read. With `clear`, it removes files and empty folders as it
+    meets them, and gives the owner access to the other folders.
     """
     try:
         here = os.open(top.parent, os.O_RDONLY | os.O_DIRECTORY)
@@ -74,12 +75,14 @@ def _walk(top: Path, *, unlock: bool) -> Iterator[tuple[int, str, os.stat_result
                 yield here, name, status
                 continue
             name = names.pop()
+            if clear and _remove_if_simple(here, name):
+                continue
             with suppress(OSError):
                 status = os.lstat(name, dir_fd=here)
                 if not stat.S_ISDIR(status.st_mode):
                     yield here, name, status
                     continue
-                if unlock and ~status.st_mode & stat.S_IRWXU:
+                if clear and ~status.st_mode & stat.S_IRWXU:
                     os.chmod(name, stat.S_IRWXU, dir_fd=here)
                 level = (os.fstat(here), names, name, status)
                 here, names = _move(here, name), []
@@ -89,6 +92,15 @@ def _walk(top: Path, *, unlock: bool) -> Iterator[tuple[int, str, os.stat_result
         return
     finally:
         os.close(here)
+
+
+def _remove_if_simple(folder: int, name: str) -> bool:
+    """Trying is quicker than asking what it is."""
+    for remove in (os.unlink, os.rmdir):
+        with suppress(OSError):
+            remove(name, dir_fd=folder)
+            return True
+    return False
 
 
 def _move(folder: int, name: str) -> int:

@@ -129,8 +129,12 @@ class State(StrictValue):
 
     def attempts_in(self, window: Window, relying_on: str | None = None) -> list[str]:
         """The open attempts at entries that overlap the window."""
-        runs = (run for run in self.active.values() if not relying_on or run.relies_on(relying_on))
-        return [run.id for run in runs if run.entry_window and run.entry_window.overlaps(window)]
+        return [
+            run.id
+            for run in self.active.values()
+            if run.window and run.window.end > window.start and run.window.start < window.end
+            if run.entry_window and (not relying_on or run.relies_on(relying_on))
+        ]
 
     @property
     def finished(self) -> bool:

@@ -35,6 +35,7 @@ async def do_chores(
         "liveness": (runners.HEARTBEAT_SECONDS, Liveness(service.pool, runner).beat),
         "redeliver commands": (0.5, redelivery.commands),
         "redeliver claims": (0.5, redelivery.claims),
+        "overlaps": (0.5, redelivery.overlaps),
         "redeliver ticks": (30, redelivery.ticks),
         "redeliver wakeups": (2, Wakeups(service.pool, signals).redeliver),
         "revival": (5, revival.start_missing),

@@ -32,6 +32,16 @@ class Redelivery:
             handled = await self._runner.handle_reminders([each.run_id for each in due])
             await send_all(self._remind(each) for each in due if each.run_id not in handled)
 
+    async def overlaps(self) -> None:
+        """A schedule sets no timer for the tick after a new run, which nearly always ends first."""
+
+        async def tell(schedule_id: str) -> bool:
+            if told := await self._signals.nudge(schedule_id, "a run has lasted until a tick"):
+                await claims.note_met(self._pool, schedule_id)
+            return told
+
+        await send_all(map(tell, await claims.meeting_a_tick(self._pool)))
+
     async def ticks(self) -> None:
         overdue = await health.overdue(self._pool, _LATE)
         late = [schedule_id for schedule_id, each in overdue.items() if each.why == "late"]

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from tickbook.core.runs import Report
 from tickbook.temporal.signals import Signals
 
-_AT_ONCE = 96
+_AT_ONCE = 32
 _TRIES = 4
 
 

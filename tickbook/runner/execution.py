@@ -82,6 +82,7 @@ class Execution:
             self._clean_up()
             return
         self._reporting = True
+        self._give_back_slot()
         fault_point("before-report")
         await self._parts.report((self.run_id, report))
         fault_point("after-report")
@@ -99,7 +100,7 @@ class Execution:
         # A run may be submitted minutes ahead, but it takes no credits or disk so early.
         await _sleep_until(run.not_before - preparing_lead(self.schedule_id))
         spec = prepared = await self._load(run)
-        if run.ahead:
+        if run.ahead or not run.pool:  # A pool's line may be days long.
             await self._prepare(spec)
         may_have_changed = await _sleep_until(run.not_before)
         if run.ahead:

@@ -41,7 +41,7 @@ async def write_input(service: Service, schedule_id: str, spec: RunSpec, path: P
         )
         reading = reading.model_copy(update={"late_before": spec.run.late_before})
     else:
-        path.write_text(json.dumps(given))
+        path.write_bytes(json.dumps(given).encode())
     return RunNotes(
         org_id=spec.org_id,
         is_command=spec.recipe.command is not None,

@@ -277,3 +277,22 @@ async def note_delivered(sql: Sql, reminder: Reminder) -> None:
         reminder.run_id,
         reminder.again_at,
     )
+
+
+async def meeting_a_tick(sql: Sql) -> list[str]:
+    """The schedules that have yet to hear that a run has lasted until their next tick.
+
+    Ticks are at least a second apart, so a run that is younger than that is merely late.
+    """
+    rows = await sql.fetch(
+        """SELECT DISTINCT schedule_id FROM claims JOIN heads USING (schedule_id)
+           WHERE due_at <= now() AND stage <> 'closed' AND NOT (ahead OR met_next_tick)
+               AND coalesce(launched_at, take_by - $1::interval) < now() - interval '1 second'""",
+        GRACE,
+    )
+    return [row[0] for row in rows]
+
+
+async def note_met(sql: Sql, schedule_id: str) -> None:
+    query = "UPDATE claims SET met_next_tick = true WHERE schedule_id = $1 AND NOT ahead"
+    await sql.execute(query, schedule_id)

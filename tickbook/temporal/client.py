@@ -43,7 +43,7 @@ class SignedJson(PydanticJSONPlainPayloadConverter):
 
     def __init__(self, key: bytes) -> None:
         super().__init__()
-        self._key = key
+        self._keyed = hmac.new(key, digestmod="sha256")
 
     def to_payload(self, value: Any) -> Payload | None:
         if payload := super().to_payload(value):
@@ -56,7 +56,9 @@ class SignedJson(PydanticJSONPlainPayloadConverter):
         return super().from_payload(payload, type_hint)
 
     def _mac(self, payload: Payload) -> bytes:
-        return hmac.digest(self._key, payload.data, "sha256").hex().encode()
+        mac = self._keyed.copy()  # This costs less than setting the key again.
+        mac.update(payload.data)
+        return mac.hexdigest().encode()
 
 
 def data_converter(vault: Vault) -> DataConverter:

@@ -62,10 +62,10 @@ def _attempt(turn: Turn, target: Target, cause: Cause, at_once: int | None) -> N
         return
     if state.attempts_in(target.window):
         return
-    rivals = [run for run in state.active.values() if _excludes(state, run, cause)]
-    if turn.ahead and rivals == [turn.ahead]:
+    rivals = _rivals(state, cause)
+    if len(rivals) == 1 and rivals[0] is turn.ahead:
         # Otherwise a schedule that always has its next run open would never recover.
-        turn.close(turn.ahead, "CANCELLED", "an earlier window goes first")
+        turn.close(rivals[0], "CANCELLED", "an earlier window goes first")
     elif not rivals:
         turn.open(
             "scheduled" if cause == "tick" else "rerun",
@@ -79,8 +79,11 @@ def _attempt(turn: Turn, target: Target, cause: Cause, at_once: int | None) -> N
         )
 
 
-def _excludes(state: State, run: Attempt, cause: Cause) -> bool:
-    """Whether an open run must end before an attempt with this cause starts."""
-    if run.writes_position and state.terms.job.incremental:
-        return True
-    return state.terms.exclusive and run.automatic and cause not in ("backfill", "request")
+def _rivals(state: State, cause: Cause) -> list[Attempt]:
+    """The open runs that must end before an attempt with this cause starts."""
+    writers = state.terms.job.incremental
+    automatic = state.terms.exclusive and cause not in ("backfill", "request")
+    runs = state.active.values()
+    return [
+        run for run in runs if (writers and run.writes_position) or (automatic and run.automatic)
+    ]

@@ -92,10 +92,15 @@ def _take_due(turn: Turn, due: list[datetime]) -> None:
     if missed:
         overloaded = turn.facts.overloaded or overlap.held_up(turn, missed[0])
         miss(turn, missed, "late" if overloaded else "outage")
-    elif _must_wait(turn, due[0]):
-        turn.wake(overlap.next_look(turn, due[0]))
+    if missed and (len(due) >= MISSED_PER_EVENT or missed == due):
+        return
+    tick = due[len(missed)]
+    if _must_wait(turn, tick):
+        turn.wake(overlap.next_look(turn, tick))
     else:
-        serve(turn, due[0])
+        serve(turn, tick)
+        # The facts hold two ticks beyond those that are due, which is enough to prepare the next.
+        turn.look_again = tick != due[-1]
 
 
 def _work_through_backlog(turn: Turn, tick: datetime, late: bool) -> None:
@@ -117,6 +122,8 @@ def _prepare(turn: Turn, ticks: list[datetime]) -> None:
     in_the_way = overlap.blocking_runs(state) and (state.terms.exclusive or state.catching_up)
     if turn.now < submit_at:
         turn.wake(submit_at)
+    elif in_the_way and _opened_a_tick(turn):
+        pass  # Its end wakes the schedule, or else a worker does when it lasts until the tick.
     elif in_the_way or _reason_to_wait(state) or turn.full or state.failed_ahead == tick:
         turn.wake(max(starts_at, turn.now + HANDOVER))
     elif turn.ahead:
@@ -126,6 +133,10 @@ def _prepare(turn: Turn, ticks: list[datetime]) -> None:
         _open(turn, tick, ahead=True)
         if ticks[1:]:
             _prepare(turn, ticks[1:])
+
+
+def _opened_a_tick(turn: Turn) -> bool:
+    return any(isinstance(event, e.AttemptOpened) and event.run.adds_entry for event in turn.events)
 
 
 def _lead(turn: Turn, window: timedelta) -> timedelta:

@@ -33,7 +33,7 @@ class LocalExecutor:
 
     def __init__(self, home: Home, keeper: Keeper, sandbox: Sandbox | None, sweeper: Sweeper):
         self.sandboxed = sandbox is not None
-        self._runs = runs_folder(home)
+        self._runs = runs_folder(home).resolve()  # The sandbox needs real paths.
         self._keeper = keeper
         self._sweeper = sweeper
         self._environments = Environments(home.runner / "environments", sandbox)

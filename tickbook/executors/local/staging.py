@@ -43,19 +43,21 @@ class Stager:
     async def stage(
         self, folder: RunFolder, spec: RunSpec, write_input: WriteInput, on_wait: OnWait
     ) -> StagedRun:
+        make_folder(folder.path)
         main = await self._step(folder.main, spec, spec.main, spec.runtime.launcher, on_wait)
         deliver = None
         if spec.deliver:
             deliver = await self._step(folder.deliver, spec, spec.deliver, [], on_wait)
         staged = StagedRun(**dict(await write_input(folder.main.input)), main=main, deliver=deliver)
-        folder.staged.write_text(staged.model_dump_json(), encoding="utf-8")
+        folder.staged.write_bytes(staged.model_dump_json().encode())
         return staged
 
     async def _step(
         self, box: Box, spec: RunSpec, source: Source, launcher: list[str], on_wait: OnWait
     ) -> StagedStep:
-        make_folder(box.work)
-        box.connections.write_text(json.dumps(spec.secrets.connections))
+        for folder in (box.path, box.work):
+            make_folder(folder)
+        box.connections.write_bytes(json.dumps(spec.secrets.connections).encode())
         program = await source.unpack(box.path, launcher)
         runtime, project, access = spec.runtime, program.project, None
         environment = await self._environments.for_program(
@@ -65,7 +67,7 @@ class Stager:
             shared = self._sandbox.shared_access(
                 runtime, environment.readable if environment else []
             )
-            access = shared.with_folder(os.path.realpath(box.path))
+            access = shared.with_folder(str(box.path))
         launch = Launch(
             argv=program.argv,
             env=self._variables(box, spec, environment)

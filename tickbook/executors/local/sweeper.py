@@ -1,9 +1,9 @@
 """Removes run folders in the background, so that no run waits for that."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from uuid import uuid4
 
 from tickbook.files import remove_tree
 
@@ -16,7 +16,7 @@ class Sweeper:
     def discard(self, folder: Path) -> None:
         """The folder's name can be used again at once."""
         try:
-            folder = folder.rename(folder.with_name(f"discarded-{uuid4().hex}"))
+            folder = folder.rename(folder.with_name(f"discarded-{time.time_ns()}"))
         except FileNotFoundError:
             return
         except OSError:

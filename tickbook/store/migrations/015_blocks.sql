@@ -14,4 +14,7 @@ CREATE INDEX runs_listed ON runs (org_id, due_at);
 CREATE INDEX runs_by_schedule ON runs (schedule_id, due_at);
 CREATE INDEX runs_by_hand ON runs (org_id, trigger, due_at) WHERE trigger <> 'scheduled';
 
-ALTER TABLE claims ADD launched_at timestamptz;
+ALTER TABLE claims
+    ADD launched_at timestamptz,
+    -- Its schedule has been told that the run has lasted until the next tick.
+    ADD met_next_tick boolean NOT NULL DEFAULT false;
