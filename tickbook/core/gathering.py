@@ -25,6 +25,7 @@ async def gather(reader: Reader, schedule_id: str, state: State | None, facts: F
     found: dict[str, object] = {"preparation": preparation}
     if state:
         targets = Targets(reader, schedule_id, state, Upstreams(reader, state, facts.now))
+        ending = {run_id for run_id, claim in facts.claims.items() if claim.report}
         found |= {
             "ticks": ticks_to_weigh(state, facts.now, commanded=bool(facts.commands)),
             "reruns": {
@@ -37,7 +38,7 @@ async def gather(reader: Reader, schedule_id: str, state: State | None, facts: F
             "queued_reruns": await targets.queued_reruns(),
             "retries": await targets.to_retry(),
             "holes": await targets.to_recover(),
-            "backfill": await targets.to_backfill(),
+            "backfill": await targets.to_backfill(ending),
             "backfill_waits": targets.backfill_waits,
             "upstream": await targets.upstreams.heads() if targets.found else [],
             "deadlines": await find_deadlines(reader, schedule_id, state, facts),

@@ -1,6 +1,6 @@
 """Finds the entries that each rule could give an attempt. Their inputs must be covered."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Literal
 
 from tickbook.core.backfills import in_batches
@@ -65,8 +65,10 @@ class Targets:
         where = {**_IDLE_HOLE, "tried_seq": Below(1)}
         return list(map(Target.of, await self._find([ALL_TIME], where, 1)))
 
-    async def to_backfill(self) -> list[Target]:
-        backfill, active = self.state.running_backfill, self.state.count_active("backfill")
+    async def to_backfill(self, ending: Container[str] = ()) -> list[Target]:
+        """`ending` names the runs that this turn will end, whose places are free."""
+        backfill, runs = self.state.running_backfill, self.state.active.values()
+        active = sum(run.cause == "backfill" and run.id not in ending for run in runs)
         if backfill is None or (room := backfill.concurrency - active) <= 0:
             return []
         touched = [

@@ -24,9 +24,10 @@ def recover(turn: Turn) -> None:
     state, facts = turn.state, turn.facts
     if not has_targets(state):
         return
-    if turn.events:
+    if not all(map(_only_covers, turn.events)):
         turn.look_again = True  # Those events may have made or mended holes.
         return
+    ended = len(turn.events)
     for target in facts.waiting:
         _attempt(turn, target, "tick", at_once=None)
     for target in facts.queued_reruns:
@@ -38,10 +39,16 @@ def recover(turn: Turn) -> None:
             _attempt(turn, target, "retry", RETRIES_AT_ONCE)
     for target in facts.holes:
         _attempt(turn, target, "auto_recover", 1)
-    if turn.events and (state.running_backfill or len(turn.events) >= WAITING_PER_TURN):
+    opened = len(turn.events) - ended
+    if opened and (state.running_backfill or opened >= WAITING_PER_TURN):
         turn.look_again = True  # A backfill's targets may be the ones that were just taken.
     elif state.running_backfill:
         _continue_backfill(turn, state.running_backfill)
+
+
+def _only_covers(event: e.Event) -> bool:
+    """Such an event changes no entry but its own, so the targets in the facts still stand."""
+    return isinstance(event, e.AttemptEnded) and event.covers and not event.mends
 
 
 def _continue_backfill(turn: Turn, backfill: Backfill) -> None:
