@@ -22,7 +22,6 @@ from tickbook.executors.routing import Routing
 from tickbook.home import Home
 from tickbook.maintenance.chores import do_chores
 from tickbook.maintenance.garbage import collect_garbage_seldom
-from tickbook.maintenance.revival import Revival
 from tickbook.maintenance.wakeups import Wakeups
 from tickbook.runner.announcing import Announcer
 from tickbook.runner.runner import Runner
@@ -52,17 +51,17 @@ async def work(home: Home, settings: Settings) -> None:
         runner = await Runner.start(
             service, announcer, lambda runner_id: Routing(local, RemoteExecutor(service, runner_id))
         )
-        revival = Revival(service.pool, client, signals)
+        wakeups = Wakeups(service.pool, announcer)
         journal = JournalActivities(
             service,
-            Wakeups(service.pool, signals),
+            wakeups,
             searchable_from=await register_attributes(client),
             is_overloaded=announcer.is_behind,
         )
         workers = _workers(service, client, runner, journal)
         stop = _first_of(signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
         polling = [asyncio.create_task(worker.run()) for worker in workers]
-        chores = asyncio.create_task(do_chores(service, client, signals, runner, revival))
+        chores = asyncio.create_task(do_chores(service, client, signals, runner, wakeups))
         collect_garbage_seldom()
         log.info("worker started", region=settings.region)
 

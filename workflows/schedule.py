@@ -41,7 +41,8 @@ class ScheduleWorkflow:
         self._page = StatusPage()
         for name in messages.SIGNALS:
             workflow.set_signal_handler(name, self._on_signal)
-        workflow.set_update_handler(messages.RUN_FINISHED, self._on_update)
+        for name in (messages.RUN_FINISHED, messages.NUDGE):
+            workflow.set_update_handler(name, self._on_update)
         workflow.set_dynamic_signal_handler(self._on_unknown_signal)
 
     @workflow.run

@@ -1,6 +1,8 @@
 """The small values that every rule is written in."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from operator import eq
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -23,7 +25,7 @@ class StrictValue(Value):
 
 def sparse(default: Any) -> Any:
     """A field that is left out of the JSON while it has its default, to keep receipts short."""
-    return Field(default=default, exclude_if=lambda value: value == default)
+    return Field(default=default, exclude_if=partial(eq, default))
 
 
 class Window(Value):

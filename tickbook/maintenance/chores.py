@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 
 async def do_chores(
-    service: Service, client: Client, signals: Signals, runner: Runner, revival: Revival
+    service: Service, client: Client, signals: Signals, runner: Runner, wakeups: Wakeups
 ) -> None:
     redelivery = Redelivery(service.pool, signals, runner)
     chores: dict[str, tuple[float, Callable[[], Awaitable[None]]]] = {
@@ -37,8 +37,8 @@ async def do_chores(
         "redeliver claims": (0.5, redelivery.claims),
         "overlaps": (0.5, redelivery.overlaps),
         "redeliver ticks": (30, redelivery.ticks),
-        "redeliver wakeups": (2, Wakeups(service.pool, signals).redeliver),
-        "revival": (5, revival.start_missing),
+        "redeliver wakeups": (2, wakeups.redeliver),
+        "revival": (5, Revival(service.pool, client, signals).start_missing),
         "stop cancelled runs": (0.25, runner.stop_cancelled),
         "stop disowned runs": (runners.HEARTBEAT_SECONDS, runner.stop_disowned),
         "adopt remote runs": (runners.HEARTBEAT_SECONDS, runner.adopt_remote),

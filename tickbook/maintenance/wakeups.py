@@ -1,18 +1,18 @@
-"""Signals the schedules that rely on one whose journal has news for them."""
+"""Wakes the schedules that rely on one whose journal has news for them."""
 
 import asyncio
 from contextlib import suppress
 
+from tickbook.runner.announcing import Announcer
 from tickbook.store import dependants
 from tickbook.store.database import UNAVAILABLE, Pool
 from tickbook.store.dependants import Wakeup
-from tickbook.temporal.signals import Signals, send_all
 
 
 class Wakeups:
-    def __init__(self, pool: Pool, signals: Signals) -> None:
+    def __init__(self, pool: Pool, announcer: Announcer) -> None:
         self._pool = pool
-        self._signals = signals
+        self._announcer = announcer
         self._sending: set[asyncio.Task[None]] = set()
 
     def send_soon(self, wakeup: Wakeup) -> None:
@@ -29,5 +29,5 @@ class Wakeups:
         with suppress(*UNAVAILABLE):
             why = f"the upstream {wakeup.upstream_id} has news"
             waiting = await dependants.to_wake(self._pool, wakeup)
-            if await send_all(self._signals.nudge(each, why) for each in waiting):
+            if all(await asyncio.gather(*(self._announcer.nudge(each, why) for each in waiting))):
                 await dependants.note_woken(self._pool, wakeup)

@@ -1,27 +1,24 @@
-"""Tells schedules that their runs have ended, no faster than they can sign the receipts.
+"""Gives schedules their news, no faster than they can take their turns.
 
 A thousand calls at once would wait past Temporal's sticky timeout, and each would then cost a
 replay of its history. Temporal also allows a workflow only ten updates at once. So a schedule has
-one call under way, and the ends that come meanwhile share the next.
+one call under way, and the news that comes meanwhile shares the next.
 """
 
 import asyncio
-from dataclasses import dataclass, field
+from functools import partial
 from weakref import WeakValueDictionary
 
 from tickbook.core.runs import Report
+from tickbook.runner.batcher import Batcher
+from tickbook.temporal import messages
+from tickbook.temporal.messages import Nudge, RunFinished
 from tickbook.temporal.signals import Signals
 
 _AT_ONCE = 32
 _TRIES = 4
 
-
-@dataclass
-class _Queue:
-    """One schedule's runs whose ends are still to be announced."""
-
-    run_ids: set[str] = field(default_factory=set)
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+_News = RunFinished | Nudge
 
 
 class Announcer:
@@ -30,28 +27,33 @@ class Announcer:
         """The runs whose ends are being announced, or wait to be."""
         self._signals = signals
         self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._queues: WeakValueDictionary[str, _Queue] = WeakValueDictionary()
+        self._calls: WeakValueDictionary[str, Batcher[_News, bool]] = WeakValueDictionary()
 
     def is_behind(self) -> bool:
-        return len(self.pending) > _AT_ONCE
+        return self._turns.locked()
 
-    async def announce(self, schedule_id: str, run_id: str, report: Report) -> None:
-        queue = self._queues.setdefault(schedule_id, _Queue())
-        queue.run_ids.add(run_id)
+    async def run_finished(self, schedule_id: str, run_id: str, report: Report) -> None:
+        """If every try fails, the redelivery chore sends a signal later."""
         self.pending.add(run_id)
         try:
-            async with queue.lock:
-                if run_id in queue.run_ids:
-                    await self._send(queue, schedule_id, run_id, report)
+            for tries in range(1, _TRIES + 1):
+                if await self._tell(schedule_id, RunFinished(run_id=run_id, report=report)):
+                    break
+                await asyncio.sleep(tries)
         finally:
             self.pending.discard(run_id)
 
-    async def _send(self, queue: _Queue, schedule_id: str, run_id: str, report: Report) -> None:
-        """If every try fails, the redelivery chore sends a signal later."""
-        for tries in range(_TRIES):
-            await asyncio.sleep(tries)
-            async with self._turns:
-                others = sorted(queue.run_ids - {run_id})
-                if await self._signals.run_finished(schedule_id, run_id, report, others):
-                    break
-        queue.run_ids -= {run_id, *others}
+    async def nudge(self, schedule_id: str, why: str) -> bool:
+        return await self._tell(schedule_id, Nudge(why=why))
+
+    async def _tell(self, schedule_id: str, news: _News) -> bool:
+        new = Batcher(partial(self._send, schedule_id), most=1000)
+        return await self._calls.setdefault(schedule_id, new)(news)
+
+    async def _send(self, schedule_id: str, news: list[_News]) -> bool:
+        ended = [each for each in news if isinstance(each, RunFinished)]
+        async with self._turns:
+            if not ended:
+                return await self._signals.update(schedule_id, messages.NUDGE, news[0])
+            all_ended = ended[0].model_copy(update={"others": [each.run_id for each in ended[1:]]})
+            return await self._signals.update(schedule_id, messages.RUN_FINISHED, all_ended)

@@ -1,4 +1,4 @@
-"""Turns many concurrent calls into one statement, so that a burst costs few commits."""
+"""Turns many concurrent calls into one, so that a burst costs few commits and messages."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -31,6 +31,8 @@ class Batcher(Generic[Item, Result]):
         while self._waiting:
             batch = [call for call in self._waiting[: self._most] if not call[1].cancelled()]
             del self._waiting[: self._most]
+            if not batch:
+                continue
             try:
                 result = await persistently(partial(self._action, [item for item, _ in batch]))
             except Exception as error:

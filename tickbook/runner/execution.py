@@ -88,7 +88,7 @@ class Execution:
         fault_point("after-report")
         self._clean_up()
         self._parts.pool_line.look_again()
-        await self._parts.announcer.announce(self.schedule_id, self.run_id, report)
+        await self._parts.announcer.run_finished(self.schedule_id, self.run_id, report)
 
     def _report_of(self, error: Exception) -> Report:
         reason, now = reason_for(error, self.run_id), datetime.now(UTC)

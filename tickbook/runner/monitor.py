@@ -1,5 +1,7 @@
 """Follows a launched run to its report. A later worker can take this over at any point."""
 
+import os
+
 from tickbook.core.position import cutoff
 from tickbook.core.runs import CANCELLED_BY, EndState, PositionReport, Report, Start, never_started
 from tickbook.core.values import Value
@@ -123,6 +125,8 @@ class RunMonitor:
         return None
 
     async def _store_output(self, result: Result, reading: Reading | None) -> OutputSummary:
+        if not (reading or os.path.lexists(result.output)):
+            return OutputSummary()
         service = self.parts.service
         request = OutputRequest(
             database_url=service.database_url,

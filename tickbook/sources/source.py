@@ -95,9 +95,10 @@ class ScriptSource(Source):
 
     def _unpack(self, folder: Path, launcher: list[str]) -> Program:
         ending, sha256 = self.script.ending, self.file.sha256
-        copy = shutil.copyfile(self.file.path, folder / f"script{ending}")
-        with copy.open("rb") as opened:
-            first = opened.readline(4096)
+        copy = folder / f"script{ending}"
+        with self.file.path.open("rb") as original, copy.open("wb") as written:
+            written.write(first := original.readline(4096))
+            shutil.copyfileobj(original, written)
         first_line = first.decode("utf-8-sig", "replace")
         if ending not in SCRIPT_ENDINGS and _PYTHON_LINE.match(first_line):
             ending = ".py"

@@ -14,7 +14,6 @@ from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError as CutSho
 from temporalio.service import RPCError, RPCStatusCode
 
 from tickbook.core.commands import Command, Create
-from tickbook.core.runs import Report
 from tickbook.core.values import Value
 from tickbook.faults import fault_point
 from tickbook.temporal import messages
@@ -44,22 +43,19 @@ class Signals:
     async def command(self, schedule_id: str, command: Command) -> bool:
         return await self._send(schedule_id, command.order.kind, command)
 
-    async def run_finished(
-        self, schedule_id: str, run_id: str, report: Report, others: list[str]
-    ) -> bool:
-        """Sends an update, which returns once the schedule has had its turn.
+    async def update(self, schedule_id: str, name: str, news: Value) -> bool:
+        """Returns once the schedule has had its turn.
 
         An update costs Temporal one write where a signal costs three. It is not kept for a
         workflow that is absent or slow, so then a signal follows.
         """
         handle = self._client.get_workflow_handle(messages.workflow_id(schedule_id))
-        news = messages.RunFinished(run_id=run_id, report=report, others=others)
         fault_point("before-signal")
         try:
             async with asyncio.timeout(_UPDATE_SECONDS):
-                await _cancellably(handle.execute_update(messages.RUN_FINISHED, news))
+                await _cancellably(handle.execute_update(name, news))
         except (*_UNDELIVERED, CutShort, WorkflowUpdateFailedError):
-            return await self._send(schedule_id, messages.RUN_FINISHED, news)
+            return await self._send(schedule_id, name, news)
         fault_point("after-signal")
         return True
 
