@@ -42,18 +42,24 @@ class Submissions:
                 task.cancel()
         under_way = set[str]().union(*self._tasks.values())
         new = (run for run in offered if run.id not in under_way)
-        for _, runs in groupby(new, key=lambda run: run.job):
-            submission = Submission(schedule_id=self._schedule_id, runs=list(runs))
-            task = asyncio.create_task(self._submit(submission))
-            self._tasks[task] = {run.id for run in submission.runs}
+        for job, runs in groupby(new, key=lambda run: run.job):
+            self._begin(job, list(runs))
+        if state and state.waiting and state.terms.job != self._fetched:
+            self._begin(state.terms.job, [])
 
-    async def _submit(self, submission: Submission) -> None:
+    def _begin(self, job: Job, runs: list[Attempt]) -> None:
+        submission = Submission(schedule_id=self._schedule_id, job=job, runs=runs)
+        # One fetch of a job is enough, since a runner checks its script again before each launch.
+        task = asyncio.create_task(self._submit(submission, fetch=job != self._fetched))
+        self._tasks[task], self._fetched = {run.id for run in runs}, job
+
+    async def _submit(self, submission: Submission, *, fetch: bool) -> None:
         with suppress(ActivityError):  # They are retried for ever, so this is a cancellation.
-            # Once is enough, since a runner checks the script again before each launch.
-            if submission.job != self._fetched and (await _fetch(submission)).failure:
+            if fetch and (await _fetch(submission)).failure:
                 self._on_failed_start()
                 return
-            self._fetched = submission.job
+            if not submission.runs:
+                return
             first, *others = submission.runs
             more = f" and {len(others)} more" if others else ""
             summary = f"{first.id} {first.window or ''}{more}"

@@ -1,6 +1,7 @@
 """The objects that all the runs of one runner share."""
 
 from functools import partial
+from itertools import chain
 
 from tickbook.core.runs import Report
 from tickbook.runner.announcing import Announcer
@@ -24,6 +25,9 @@ class RunnerParts:
         self.pool_line = PoolLine(service.pool, runner_id)
 
         pool = service.pool
+        self.hold: Batcher[list[str], set[str]] = Batcher(
+            lambda lists: claims.hold(pool, runner_id, [*chain(*lists)]), most=200
+        )
         self.take: Batcher[str, dict[str, int]] = Batcher(
             partial(claims.take, pool, runner_id), most=2000
         )

@@ -54,17 +54,17 @@ class Runner:
         return runner
 
     async def fetch(self, submission: Submission) -> Fetched:
-        """Bring a job's scripts into the cache, or close its runs as failed starts."""
-        runs = submission.runs
+        """Bring a job's scripts into the cache, or close the runs as failed starts."""
+        schedule_id, runs = submission.schedule_id, submission.runs
         try:
-            spec = await self._parts.specs.prefetch(submission.schedule_id, runs[0])
+            materials = await self._parts.specs.prefetch(schedule_id, submission.job)
         except Exception as error:
-            reason = reason_for(error, runs[0].id)
+            reason = reason_for(error, runs[0].id if runs else schedule_id)
             report = never_started("FAILED", reason, datetime.now(UTC))
             closings = [Closing(run_id=run.id, only_if_ahead=False, report=report) for run in runs]
             await persistently(lambda: claims.close_unlaunched(self._pool, closings))
             return Fetched(failure=reason)
-        sources = spec.sources if spec else []
+        sources = materials.sources if materials else []
         return Fetched(sha256={each.name: each.file.sha256 for each in sources if each.file})
 
     def _serves(self, job: Job) -> bool:
@@ -78,8 +78,7 @@ class Runner:
     async def hold(self, submission: Submission) -> bool:
         """Take on the runs that are still on offer. False if another runner must be asked."""
         if self._serves(submission.job):
-            run_ids = [run.id for run in submission.runs]
-            held = await persistently(lambda: claims.hold(self._pool, self._id, run_ids))
+            held = await self._parts.hold([run.id for run in submission.runs])
             for run in submission.runs:
                 if run.id in held:
                     self._begin(submission.schedule_id, run)

@@ -29,10 +29,9 @@ _SLOW_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class RunSpec:
-    """Two specs are equal if they would run the same thing in the same way."""
+class Materials:
+    """What all the runs of a job are made from."""
 
-    run: Attempt
     org_id: str
     metered: bool
     recipe: Recipe
@@ -48,9 +47,24 @@ class RunSpec:
     def sources(self) -> list[Source]:
         return [self.main, self.deliver] if self.deliver else [self.main]
 
+    def for_run(self, run: Attempt) -> "RunSpec":
+        steps = {"main": self.recipe.run, "deliver": self.recipe.deliver}
+        commands = {
+            name: replace(getattr(self, name), argv=_argv(step, run))
+            for name, step in steps.items()
+            if isinstance(step, CommandLine)
+        }
+        return RunSpec(**vars(self) | commands, run=run)
+
+
+@dataclass(frozen=True)
+class RunSpec(Materials):
+    """Two specs are equal if they would run the same thing in the same way."""
+
+    run: Attempt
+
     @property
     def runtime(self) -> Runtime:
-        """Looked up late, since a worker of another region may load a spec that it won't run."""
         if (name := self.recipe.runtime) not in self.runtimes:
             raise StartFailure("runtime_unknown", f"this worker has no runtime called {name}")
         return self.runtimes[name]
@@ -58,18 +72,6 @@ class RunSpec:
     @cached_property
     def allowance(self) -> Allowance:
         return Allowance.of(self.run.job, self.runtime.price_micros_per_second)
-
-    def for_run(self, run: Attempt) -> "RunSpec":
-        """The spec of another run of the same job."""
-
-        def over_its_window(source: Source, step: Script | CommandLine | None) -> Source:
-            if isinstance(source, CommandSource) and isinstance(step, CommandLine):
-                return replace(source, argv=step.argv(run.window))
-            return source
-
-        main = over_its_window(self.main, self.recipe.run)
-        deliver = self.deliver and over_its_window(self.deliver, self.recipe.deliver)
-        return replace(self, run=run, main=main, deliver=deliver)
 
     def variables(self) -> dict[str, str]:
         """The environment variables that are the same under every executor."""
@@ -83,60 +85,59 @@ class SpecLoader:
     def __init__(self, service: Service) -> None:
         self.cache = ScriptCache(service.home.runner / "scripts", service.pool)
         self._service = service
-        self._about_to_load: dict[tuple[str, Job], asyncio.Task[RunSpec]] = {}
+        self._about_to_load: dict[tuple[str, Job], asyncio.Task[Materials]] = {}
         self._contents: dict[tuple[str, str], tuple[str, Contents]] = {}
         """For each organization's project, the digest that was read last, and what it holds."""
         self._reading = asyncio.Lock()
 
-    async def prefetch(self, schedule_id: str, run: Attempt) -> RunSpec | None:
+    async def prefetch(self, schedule_id: str, job: Job) -> Materials | None:
         """Gives None if S3 is slow. The download then goes on in the background."""
-        loading = self._begin_loading(schedule_id, run)
-        return None if await _is_slow(run, loading) else await asyncio.shield(loading)
+        loading = self._begin_loading(schedule_id, job)
+        return None if await _is_slow(job, loading) else await asyncio.shield(loading)
 
     async def load(self, schedule_id: str, run: Attempt, on_wait: OnWait) -> RunSpec:
-        loading = self._begin_loading(schedule_id, run)
-        if await _is_slow(run, loading):
+        loading = self._begin_loading(schedule_id, run.job)
+        if await _is_slow(run.job, loading):
             await on_wait("its script to be read from S3")
         return (await asyncio.shield(loading)).for_run(run)
 
     def is_cached(self, spec: RunSpec) -> bool:
         return all(self.cache.holds(source.file) for source in spec.sources if source.file)
 
-    def _begin_loading(self, schedule_id: str, run: Attempt) -> asyncio.Task[RunSpec]:
+    def _begin_loading(self, schedule_id: str, job: Job) -> asyncio.Task[Materials]:
         """The runs of one job share a load, but only one that begins after they have all asked."""
-        key = (schedule_id, run.job)
+        key = (schedule_id, job)
         if key not in self._about_to_load:
-            loading = self._about_to_load[key] = asyncio.create_task(self._load(schedule_id, run))
+            loading = self._about_to_load[key] = asyncio.create_task(self._load(schedule_id, job))
             # Its runs may all be cancelled, and asyncio would then log its error as overlooked.
             loading.add_done_callback(lambda done: done.cancelled() or done.exception())
         return self._about_to_load[key]
 
-    async def _load(self, schedule_id: str, run: Attempt) -> RunSpec:
+    async def _load(self, schedule_id: str, job: Job) -> Materials:
         service = self._service
-        del self._about_to_load[schedule_id, run.job]
-        found = await persistently(lambda: catalog.look_up(service.pool, schedule_id, run.job))
+        del self._about_to_load[schedule_id, job]
+        found = await persistently(lambda: catalog.look_up(service.pool, schedule_id, job))
         _check_allowed(found)
-        recipe, command, secrets = found.recipe, found.command, self._secrets(run, found)
+        recipe, command, secrets = found.recipe, found.command, self._secrets(job, found)
         project = await self._project(found)
-        main = await self._source(found, run, secrets.storage, project, recipe.script or recipe.run)
-        return RunSpec(
-            run=run,
+        main = await self._source(found, secrets.storage, project, recipe.script or recipe.run)
+        return Materials(
             org_id=found.org_id,
             metered=found.metered,
             recipe=recipe,
             secrets=secrets,
-            main=main or await self._module(found, run),
-            deliver=await self._source(found, run, secrets.storage, project, recipe.deliver),
+            main=main or await self._module(found, job),
+            deliver=await self._source(found, secrets.storage, project, recipe.deliver),
             project=project,
-            incremental=command.incremental if command and run.job.incremental else None,
+            incremental=command.incremental if command and job.incremental else None,
             runtimes=service.settings.runtimes,
             catalog_version=found.catalog_version,
         )
 
-    def _secrets(self, run: Attempt, found: catalog.RunLookup) -> Secrets:
+    def _secrets(self, job: Job, found: catalog.RunLookup) -> Secrets:
         """An identity that names no S3 server uses the operator's, but with its own keys."""
         vault, settings = self._service.vault, self._service.settings
-        secrets = identities.decrypt_secrets(vault, run.job.run_as, found.encrypted_secrets)
+        secrets = identities.decrypt_secrets(vault, job.run_as, found.encrypted_secrets)
         server = {
             "endpoint": secrets.storage.endpoint or settings.s3_endpoint,
             "region": secrets.storage.region or settings.s3_region,
@@ -160,16 +161,13 @@ class SpecLoader:
     async def _source(
         self,
         found: catalog.RunLookup,
-        run: Attempt,
         storage: Storage,
         project: Project | None,
         step: Script | CommandLine | None,
     ) -> Source | None:
         if isinstance(step, CommandLine):
-            if step.needs_window and run.window is None:
-                raise StartFailure("window_missing", "its command names a bound, so give it both")
             file = project.file if project else None
-            return CommandSource(step.words[0], file, step.argv(run.window), project)
+            return CommandSource(step.words[0], file, step.words, project)
         return await self._script(found, storage, step) if step else None
 
     async def _script(self, found: catalog.RunLookup, storage: Storage, script: Script) -> Source:
@@ -184,12 +182,18 @@ class SpecLoader:
             raise StartFailure("script_changed", detail)
         return ScriptSource(script.uri, file, script)
 
-    async def _module(self, found: catalog.RunLookup, run: Attempt) -> Source:
+    async def _module(self, found: catalog.RunLookup, job: Job) -> Source:
         command, sha256 = found.command, found.module_sha256
-        if not (command and sha256) or (run.job.incremental and command.incremental is None):
+        if not (command and sha256) or (job.incremental and command.incremental is None):
             detail = f"no module has the command {found.recipe.command}"
             raise StartFailure("command_missing", detail)
         return ModuleSource(command.id, await self.cache.from_store(found.org_id, sha256), command)
+
+
+def _argv(line: CommandLine, run: Attempt) -> list[str]:
+    if line.needs_window and run.window is None:
+        raise StartFailure("window_missing", "its command names a bound, so give it both")
+    return line.argv(run.window)
 
 
 def _read_bundle(path: Path) -> Contents:
@@ -197,8 +201,8 @@ def _read_bundle(path: Path) -> Contents:
         return Contents.read(archive)
 
 
-async def _is_slow(run: Attempt, loading: asyncio.Task[RunSpec]) -> bool:
-    return run.job.reads_s3 and not (await asyncio.wait([loading], timeout=_SLOW_SECONDS))[0]
+async def _is_slow(job: Job, loading: asyncio.Task[Materials]) -> bool:
+    return job.reads_s3 and not (await asyncio.wait([loading], timeout=_SLOW_SECONDS))[0]
 
 
 def _check_allowed(found: catalog.RunLookup) -> None:

@@ -94,14 +94,10 @@ class KnownReceipt(Value):
 
 
 class Submission(Value):
-    """Runs of one job."""
-
     schedule_id: str
+    job: Job
     runs: list[Attempt]
-
-    @property
-    def job(self) -> Job:
-        return self.runs[0].job
+    """Of that job. There are none if its script is fetched for entries that still wait."""
 
 
 class Fetched(Value):
