@@ -29,7 +29,7 @@ DAMAGE = [
 
 @pytest.fixture
 async def views(tmp_path):
-    sweeper = Sweeper(lambda: False)
+    sweeper = Sweeper()
     yield (made := Views(tmp_path / "views", sweeper))
     await made.close()
     await sweeper.finish()

@@ -12,20 +12,21 @@ class SlowSignals:
         self.calls = asyncio.Queue()
         self.answer = asyncio.Event()
 
-    async def run_finished(self, schedule_id, run_id, _report, others):
-        self.calls.put_nowait((schedule_id, {run_id, *others}))
+    async def update(self, schedule_id, _name, news):
+        self.calls.put_nowait((schedule_id, {news.run_id, *news.others}))
         return await self.answer.wait()
 
 
-async def test_the_ends_that_come_during_a_call_share_the_next_and_hold_up_no_other_schedule():
+async def test_news_that_comes_during_a_call_shares_the_next_and_holds_up_no_other_schedule():
     signals = SlowSignals()
     announcer, later = Announcer(signals), {f"run {n}" for n in range(200)}
     async with asyncio.TaskGroup() as group:
-        group.create_task(announcer.announce("backfill", "first", REPORT))
+        group.create_task(announcer.run_finished("backfill", "first", REPORT))
         assert await signals.calls.get() == ("backfill", {"first"})
         for run in later:
-            group.create_task(announcer.announce("backfill", run, REPORT))
-        group.create_task(announcer.announce("other", "its run", REPORT))
+            group.create_task(announcer.run_finished("backfill", run, REPORT))
+        group.create_task(announcer.nudge("backfill", "an upstream has news"))
+        group.create_task(announcer.run_finished("other", "its run", REPORT))
         assert await signals.calls.get() == ("other", {"its run"})
         signals.answer.set()
     assert signals.calls.get_nowait() == ("backfill", later)

@@ -1,49 +1,24 @@
-"""Ended runs' folders are all removed, though in a burst sealing comes first."""
+"""Ended runs' folders are all removed, whatever their scripts left in them."""
 
-import asyncio
 import os
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import wait_for
-from tickbook.executors.local import sweeper as sweeping
 from tickbook.executors.local.sweeper import Sweeper
 from tickbook.files import remove_tree, space_used
-
-
-def put_off(parent, count=40):
-    burst = asyncio.Event()
-    burst.set()
-    sweeper = Sweeper(burst.is_set)
-    for n in range(count):
-        (parent / f"run_{n}/main").mkdir(parents=True)
-        sweeper.discard(parent / f"run_{n}")
-    return sweeper, burst
 
 
 def left(parent):
     return len(list(parent.iterdir()))
 
 
-def test_in_a_burst_folders_stay_until_it_is_over(tmp_path):
-    sweeper, burst = put_off(tmp_path)
-    sweeper.catch_up()
-    assert left(tmp_path) == 40
-    burst.clear()
-    sweeper.catch_up()
-    wait_for(lambda: not left(tmp_path))
-
-
-def test_a_burst_that_never_ends_cannot_fill_the_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(sweeping, "_LONGEST_WAIT_SECONDS", 0)
-    put_off(tmp_path)[0].catch_up()
-    wait_for(lambda: not left(tmp_path))
-
-
-async def test_a_worker_that_stops_in_a_burst_leaves_only_what_was_made_since(tmp_path):
-    sweeper, _ = put_off(tmp_path)
+async def test_a_worker_that_stops_leaves_only_what_was_made_since(tmp_path):
+    sweeper = Sweeper()
+    for n in range(40):
+        (tmp_path / f"run_{n}/main").mkdir(parents=True)
+        sweeper.discard(tmp_path / f"run_{n}")
     (tmp_path / "run_0").mkdir()
     await sweeper.finish()
     assert list(tmp_path.iterdir()) == [tmp_path / "run_0"]

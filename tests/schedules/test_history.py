@@ -16,7 +16,6 @@ from tests.support.histories import (
     local_activities_in,
     signals_in,
     signed_events_in,
-    signing_client,
     updates_in,
 )
 from workflows.schedule import ScheduleWorkflow
@@ -84,24 +83,6 @@ async def test_cancelling_a_run_shows_in_the_history(api, temporal):
     recorded = await histories(temporal, schedule)
     asked = dict(signal for each in recorded for signal in signals_in(each))["cancel-run"]
     assert (asked["actor"], asked["order"]["run_id"]) == ("owner", run)
-
-
-async def test_a_rollover_is_put_off_at_a_signal_whose_sender_has_its_answer(api, temporal):
-    schedule = api.create(**SELDOM)
-    api.pause(schedule)
-    pause = dict(signals_in((await histories(temporal, schedule))[0]))["pause"]
-    handle = (await signing_client(api.stack)).get_workflow_handle(f"schedule/{schedule}")
-
-    async def events_until_a_rollover(news):
-        run_id = (await handle.describe()).run_id
-        while (now := await handle.describe()).run_id == run_id:
-            if not now.raw_description.HasField("pending_workflow_task"):
-                await handle.signal("pause", news)
-        return len((await histories(temporal, schedule))[-2].events)
-
-    answered = await events_until_a_rollover(pause)
-    awaited = await events_until_a_rollover(pause | {"id": "cmd_other"})
-    assert answered - awaited >= 15  # The slack is 25, and a turn takes up to 10.
 
 
 async def test_a_malformed_or_unsigned_message_changes_nothing_and_wedges_nothing(api, temporal):

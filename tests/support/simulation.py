@@ -31,7 +31,6 @@ class Simulation:
         self.world = World(at("00:00"), self.any_terms(), self.script, f"sch_{seed}", **creation)
         self.world.model = Model(self.world)
         self.world.position_report = self.position_report
-        self.world.schedule_count = seed % 2 * 10_000
 
     def script(self, run):
         hours = self.random.choice([0.001, 0.01, 0.01, 0.3, 7])
@@ -134,7 +133,10 @@ class Simulation:
         world.settle()
         stored = len(world.events)
         world.settle()  # As a signal that comes twice would have it.
-        assert len(world.events) == stored
+        # It may only open the next tick's run a little sooner than a timer would have.
+        assert all(
+            event.type == "attempt_opened" and event.run.ahead for event in world.events[stored:]
+        )
         assert [(each.start, each.end) for each in world.covered()] == world.model.processed()
         self.check_deadlines()
 

@@ -17,7 +17,7 @@ from tickbook.core.audit import Audit
 from tickbook.core.coverage import covered_in
 from tickbook.core.entries import changes_of
 from tickbook.core.evolve import evolve
-from tickbook.core.facts import COMMANDS_PER_TURN, Facts
+from tickbook.core.facts import COMMANDS_PER_TURN, Facts, next_due
 from tickbook.core.gathering import gather
 from tickbook.core.journal import Journal
 from tickbook.core.reader import Head
@@ -121,7 +121,7 @@ class World:
         self.script = script
         self.position_report = lambda run: None
         self.has_worker = self.has_slot = True
-        self.schedule_count = 0
+        self.overloaded = False
         self.id = schedule_id
         self.reader = reader or MemoryReader({})
         self.reader.worlds[self.id] = self
@@ -130,7 +130,7 @@ class World:
         self.events, self.notices, self.launches = [], [], []
         self.entries = Journal()
         self.claims, self.endings, self.answers = {}, {}, {}
-        self.queue = []
+        self.queue, self.met = [], set()
         self.model = None
         self.wake_at = None
         self.send(c.Create(terms=terms, **creation))
@@ -250,6 +250,7 @@ class World:
 
     def _run(self):
         ended = False
+        self.met |= {run_id for run_id, moment in self._meetings().items() if moment <= self.now}
         for run in self.state.active.values() if self.state else ():
             if self.claims[run.id].stage == "held" and run.not_before <= self.now:
                 self._launch(run)
@@ -269,13 +270,23 @@ class World:
             self.endings[run.id] = Report(outcome=outcome, position=self.position_report(run))
             self.launches.append((self.now, run))
             self.launched(run)
-            self.move(run.id, stage="launched")
+            self.move(run.id, stage="launched", launched_at=self.now)
         else:
             self.move(run.id, waiting_for=A_FREE_SLOT)
+
+    def _meetings(self):
+        """When a worker will say of each run, once, that it has lasted until the next tick."""
+        due = self.state and next_due(self.state)
+        return {
+            run.id: max(due, (claim.launched_at or run.not_before) + SECOND)
+            for run in (self.state.active.values() if due else ())
+            if not ((claim := self.claims[run.id]).ahead or run.id in self.met)
+        }
 
     def _alarms(self):
         yield from [self.wake_at] if self.wake_at else []
         yield from (report.outcome.ended_at for report in self.endings.values())
+        yield from self._meetings().values()
         for run in self.state.active.values():
             claim = self.claims[run.id]
             if claim.stage == "held" and run.not_before > self.now:
@@ -287,7 +298,7 @@ class World:
         facts = Facts(
             now=self.now,
             seq=len(self.events),
-            schedule_count=self.schedule_count,
+            overloaded=self.overloaded,
             commands=self.queue[:COMMANDS_PER_TURN],
             claims=self.claims,
         )

@@ -34,13 +34,14 @@ class Redelivery:
 
     async def overlaps(self) -> None:
         """A schedule sets no timer for the tick after a new run, which nearly always ends first."""
+        meeting = await claims.meeting_a_tick(self._pool)
+        await send_all(self._tell_of_overlap(*each) for each in meeting.items())
 
-        async def tell(schedule_id: str) -> bool:
-            if told := await self._signals.nudge(schedule_id, "a run has lasted until a tick"):
-                await claims.note_met(self._pool, schedule_id)
-            return told
-
-        await send_all(map(tell, await claims.meeting_a_tick(self._pool)))
+    async def _tell_of_overlap(self, schedule_id: str, run_ids: list[str]) -> bool:
+        delivered = await self._signals.nudge(schedule_id, f"{run_ids[0]} has lasted until a tick")
+        if delivered:
+            await claims.note_met(self._pool, run_ids)
+        return delivered
 
     async def ticks(self) -> None:
         overdue = await health.overdue(self._pool, _LATE)

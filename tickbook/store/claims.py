@@ -279,20 +279,20 @@ async def note_delivered(sql: Sql, reminder: Reminder) -> None:
     )
 
 
-async def meeting_a_tick(sql: Sql) -> list[str]:
-    """The schedules that have yet to hear that a run has lasted until their next tick.
+async def meeting_a_tick(sql: Sql) -> dict[str, list[str]]:
+    """By schedule, the runs that have lasted until its next tick without its being told.
 
     Ticks are at least a second apart, so a run that is younger than that is merely late.
     """
     rows = await sql.fetch(
-        """SELECT DISTINCT schedule_id FROM claims JOIN heads USING (schedule_id)
+        """SELECT schedule_id, array_agg(run_id) FROM claims JOIN heads USING (schedule_id)
            WHERE due_at <= now() AND stage <> 'closed' AND NOT (ahead OR met_next_tick)
-               AND coalesce(launched_at, take_by - $1::interval) < now() - interval '1 second'""",
+               AND coalesce(launched_at, take_by - $1::interval) < now() - interval '1 second'
+           GROUP BY schedule_id""",
         GRACE,
     )
-    return [row[0] for row in rows]
+    return {row[0]: row[1] for row in rows}
 
 
-async def note_met(sql: Sql, schedule_id: str) -> None:
-    query = "UPDATE claims SET met_next_tick = true WHERE schedule_id = $1 AND NOT ahead"
-    await sql.execute(query, schedule_id)
+async def note_met(sql: Sql, run_ids: Sequence[str]) -> None:
+    await sql.execute("UPDATE claims SET met_next_tick = true WHERE run_id = ANY($1)", run_ids)

@@ -115,20 +115,20 @@ def _work_through_backlog(turn: Turn, tick: datetime, late: bool) -> None:
 
 
 def _prepare(turn: Turn, ticks: list[datetime]) -> None:
-    """Submit the next tick's run early if nothing is in its way, and say when to look again."""
+    """Open the next tick's run early if nothing is in its way, and say when to look again."""
     state, tick = turn.state, ticks[0]
     starts_at = tick + state.terms.policy.delay
-    submit_at = starts_at - _lead(turn, tick - state.cursor)
+    open_at = starts_at - _lead(turn, tick - state.cursor)
     in_the_way = overlap.blocking_runs(state) and (state.terms.exclusive or state.catching_up)
-    if turn.now < submit_at:
-        turn.wake(submit_at)
-    elif in_the_way and _opened_a_tick(turn):
-        pass  # Its end wakes the schedule, or else a worker does when it lasts until the tick.
-    elif in_the_way or _reason_to_wait(state) or turn.full or state.failed_ahead == tick:
+    if in_the_way and _opened_a_tick(turn):
+        return  # A worker wakes the schedule when that run ends, or lasts until this tick.
+    if in_the_way or _reason_to_wait(state) or turn.full or state.failed_ahead == tick:
         turn.wake(max(starts_at, turn.now + HANDOVER))
     elif turn.ahead:
         taken_at = max(turn.ahead.not_before, turn.now) + HANDOVER
         turn.wake(max(taken_at, starts_at - preparing_lead(turn.schedule_id)))
+    elif turn.now < open_at:
+        turn.wake(open_at)
     else:
         _open(turn, tick, ahead=True)
         if ticks[1:]:
