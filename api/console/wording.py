@@ -41,6 +41,7 @@ _REASONS = {
     "paused_after_failures": "Too many ticks in a row failed",
     "held_after_restore": "The schedule was held after its database was restored, lost commits "
     "or was copied",
+    "late": "Tickbook was overloaded, and the next tick came first",
     "overlap": "The run before was still active",
     "too_many_runs": "Too many runs were active",
     "edited": "An edit started a new epoch before the next tick",

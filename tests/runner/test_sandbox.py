@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import wait_for
 from tickbook.core.errors import Invalid
 from tickbook.executors.local.inherited import inherited_environment
 from tickbook.executors.local.sandbox import kernel
 from tickbook.executors.local.sandbox.access import HIDDEN, READ
+from tickbook.executors.local.sandbox.allow_list import AllowList
 from tickbook.executors.local.sandbox.enforce import confined
 from tickbook.executors.local.sandbox.policy import Sandbox
 from tickbook.home import Home
@@ -151,6 +153,15 @@ def test_data_folders_work_as_usual_even_if_they_are_newer_than_the_worker(machi
     script = """set -e; echo mine > data/new/a; mkdir data/new/b; ln data/new/a data/sales/c
         mv data/new/a data/new/b/a; cat data/sales/c; echo me/*.txt"""
     assert machine.run(script).stdout == "mine\nme/notes.txt\n"
+
+
+def test_rules_that_were_prepared_ahead_are_shared_until_a_listed_folder_changes(machine):
+    access = machine.access()
+    kept = wait_for(lambda: (first := AllowList.of(access)) is AllowList.of(access) and first)
+    (machine.root / "me/new.txt").write_text("new")
+    (machine.root / "me/.new").write_text("hidden")
+    assert machine.run("cat me/new.txt me/.new").stdout == "new"
+    assert AllowList.of(access) is not kept
 
 
 def test_the_folder_around_the_home_takes_new_files_where_mounts_can_be_made(machine):

@@ -140,3 +140,12 @@ def test_history_past_the_limit_or_moved_later_is_refused(api):
     ]:
         assert cause in refused["detail"]
     assert api.schedule(schedule)["journal_start"] == before
+
+
+def test_runs_that_are_submitted_together_each_get_their_own_window_and_log(api):
+    definition = {"run": ["sh", "-c", 'echo "${window_start} $WBC_WINDOW_END $WBC_TASK_RUN_ID"']}
+    schedule = api.create(definition=definition, **nightly(40))
+    assert api.backfill(schedule, concurrency=64)["succeeded"] == 40
+    for run in api.runs(schedule):
+        assert api.logs(run["id"]).split() == [run["window_start"], run["window_end"], run["id"]]
+    assert not api.verified(schedule).uncovered()

@@ -1,5 +1,6 @@
 """The real store, fed the simulation's events, must give the answers that the core gives."""
 
+import json
 import random
 from datetime import timedelta
 
@@ -10,11 +11,13 @@ from tests.support.simulation import Simulation
 from tickbook.core.entries import Below
 from tickbook.core.values import ALL_TIME, SECOND, Window
 from tickbook.home import Home
+from tickbook.receipts.envelope import read_public_keys
+from tickbook.receipts.verify import verify
 from tickbook.stack.postgres import postgres_only
-from tickbook.store import identities, receipts, schedules
+from tickbook.store import blocks, identities, receipts, schedules
 from tickbook.store.database import create_pool, migrate, transaction
 from tickbook.store.entries import StoredJournals
-from tickbook.store.keyring import Keyring
+from tickbook.store.keyring import Keyring, public_pem
 from tickbook.store.vault import Vault
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -79,3 +82,24 @@ async def test_the_stores_entries_equal_the_cores(pool, seed):
 
     await receipts.rebuild(pool, name)
     await check_same_answers(pool, name, world, draw)
+
+
+async def test_receipts_come_back_exactly_as_they_were_signed_from_any_place(pool):
+    simulation, name, draw = Simulation(2), "sch_exact", random.Random(2)
+    for _ in range(40):
+        simulation.step()
+    events, stored = simulation.world.events, 0
+    await add_journal(pool, simulation.world, name)
+    while batch := events[stored : stored + draw.choice([1, 2, 15, 16, 17, 70])]:
+        await receipts.append(pool, KEYRING, name, stored + 1, batch, [])
+        stored += len(batch)
+
+    every = [each async for page in receipts.pages(pool, name) for each in page]
+    keys = read_public_keys((await public_pem(pool)).encode())
+    assert verify((json.dumps(each.as_json()).encode() for each in every), keys).receipts == stored
+    assert [receipts.event_of(each.payload) for each in every] == events
+    for after in range(stored + 1):
+        limit = draw.choice([1, 16, 40])
+        assert await blocks.read(pool, name, after, limit) == every[after : after + limit]
+    each_alone = f"SELECT * FROM generate_series(1, $2) AS n JOIN {blocks.with_receipt('$1', 'n')}"
+    assert list(map(blocks.envelope_of, await pool.fetch(each_alone, name, stored))) == every

@@ -50,17 +50,18 @@ class Simulation:
     def any_terms(self):
         pick = self.random.choice
         changed = {"recipe_sha256": pick("ab"), "incremental": self.incremental}
+        delay, deadline = pick([0, 0, 0, 600, 30_000]), self.deadlines.choice([0, 1, 3000, 40_000])
         return terms(
             pick(self.timings),
             pick(self.zones),
             job=JOB.model_copy(update=changed),
             skip_if_running=self.incremental or pick([True, True, False]),
             catch_up=pick(["latest", "all", "none"]),
-            delay_seconds=pick([0, 0, 0, 600, 30_000]),
+            delay_seconds=delay,
             retries=pick([0, 0, 2]),
             auto_recover=pick([False, False, True]),
             pause_after_failures=pick([None, None, 3]),
-            deadline_seconds=self.deadlines.choice([None, 1, 3000, 40_000, 40_000]),
+            deadline_seconds=delay + deadline if deadline else None,
             windows=self.windows or pick(["cut", "whole"]),
             cover_from=None if self.incremental else pick([None, self.any_history()]),
         )
@@ -134,9 +135,8 @@ class Simulation:
         stored = len(world.events)
         world.settle()  # As a signal that comes twice would have it.
         # It may only open the next tick's run a little sooner than a timer would have.
-        assert all(
-            event.type == "attempt_opened" and event.run.ahead for event in world.events[stored:]
-        )
+        for event in world.events[stored:]:
+            assert event.type == "attempt_opened" and event.run.ahead, event
         assert [(each.start, each.end) for each in world.covered()] == world.model.processed()
         self.check_deadlines()
 
@@ -157,9 +157,7 @@ class Simulation:
         if self.deadline and self.deadline_since < world.now - self.deadline - 3 * SECOND:
             due = Window(start=self.deadline_since, end=world.now - self.deadline - 3 * SECOND)
             for entry in world.entries.entries(due, {"kind": "tick", "late": False}):
-                # With a delay beyond the deadline, which the API refuses, a run is still ahead.
-                ahead = entry.run_id and world.claims[entry.run_id].ahead
-                assert ahead or entry.origin == "paused" or self.was_covered(entry.window), entry
+                assert entry.origin == "paused" or self.was_covered(entry.window), entry
 
     def was_covered(self, window):
         return any(each.overlaps(window) for each in reversed(self.once_covered))

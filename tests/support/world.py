@@ -172,6 +172,7 @@ class World:
         for run_id, claim in self.claims.items():
             if claim.stage == "held":
                 self.claims[run_id] = claim.model_copy(update={"stage": "offered"})
+        return self
 
     def roll_over(self):
         self.state = State.model_validate_json(self.state.model_dump_json())

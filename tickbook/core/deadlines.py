@@ -5,6 +5,7 @@ from datetime import datetime
 from tickbook.core.entries import Entry
 from tickbook.core.facts import Deadlines, Facts
 from tickbook.core.reader import Reader
+from tickbook.core.runs import Report
 from tickbook.core.spans import union
 from tickbook.core.state import State
 from tickbook.core.terms import Edge
@@ -23,8 +24,7 @@ async def find_deadlines(
     next_at = None
     for entry in await _uncovered(reader, schedule_id, state):
         due, claim = entry.end + deadline, facts.claims.get(entry.run_id or "")
-        outcome = claim.report.outcome if claim and claim.report else None
-        if outcome and outcome.state == "SUCCEEDED" and outcome.ended_at <= due:
+        if claim and entry.run_id not in state.stale and _covered_by(claim.report, due):
             continue
         # A run that is still ahead of its tick may be withdrawn, and its entry with it.
         if due > facts.now or (claim and claim.ahead):
@@ -38,6 +38,13 @@ async def find_deadlines(
         waiting_for=await _cause(reader, state.terms.after, late[0].window) if waits else None,
         next_at=next_at,
     )
+
+
+def _covered_by(report: Report | None, moment: datetime) -> bool:
+    """Whether a run whose end is yet to be signed had done all its work by then."""
+    if report is None or (report.position and report.position.held_reason == "truncated"):
+        return False
+    return report.outcome.state == "SUCCEEDED" and report.outcome.ended_at <= moment
 
 
 async def _uncovered(reader: Reader, schedule_id: str, state: State) -> list[Entry]:

@@ -26,6 +26,8 @@ def wake_at_next(turn: Turn) -> None:
     for event in turn.events:
         if isinstance(event, e.AttemptOpened):
             if event.run.window and event.run.adds_entry:
-                turn.wake(max(turn.now, event.run.window.end + deadline))
+                due = event.run.window.end + deadline
+                turn.wake(max(turn.now, due))
+                turn.look_again |= due <= turn.now and not event.run.ahead
         elif not (isinstance(event, e.AttemptEnded) and event.covers):
             turn.look_again = True  # It may have left an uncovered entry that the facts lack.
