@@ -12,7 +12,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from benchmarks.probe import sleep_until
-from tests.support import Stack
+from tests.support import Stack, release
 from tests.support.client import Api
 from tests.support.s3 import S3
 from tickbook.home import Home
@@ -59,6 +59,10 @@ def tickbook(load, *, max_running=None, in_s3=False, metered=False, first_in=Non
         }
         apply(api, [{"name": f"s{n}", **body} for n in range(load.count)])
         yield api
+
+
+def last_release(load, **options):
+    return tickbook(load, env=release.unpack(load.folder / "release"), **options)
 
 
 def apply(api, schedules):
@@ -120,6 +124,7 @@ def bare_launch(load):
 
 CONTENDERS = {
     "Tickbook": tickbook,
+    "Tickbook 0.1.3": last_release,
     "DBOS": dbos,
     "Temporal Schedules": temporal_schedules,
     "Bare launch": bare_launch,

@@ -6,10 +6,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.contenders import tickbook
+from benchmarks.contenders import CONTENDERS
 from benchmarks.probe import Load, print_header, print_row, sleep_until
 from benchmarks.usage import machine_cpu_seconds
-from tests.support import release
 from tests.support.servers import sql
 
 WARM_UP_TICKS = 2
@@ -20,8 +19,7 @@ LOADS = [("shell", 200, 10, 5), ("python", 600, 4, 12)]
 def measure(version, kind, count, period, ticks):
     with tempfile.TemporaryDirectory() as folder:
         load = Load(Path(folder), kind, count, period)
-        env = release.unpack(Path(folder, "release")) if version != "today" else {}
-        with tickbook(load, max_running=32, first_in=10 + count / 15, env=env) as api:
+        with CONTENDERS[version](load, max_running=32, first_in=10 + count / 15) as api:
             sleep_until(load.tick(WARM_UP_TICKS) - 1)
             start, cpu = time.time(), machine_cpu_seconds()
             sleep_until(start + ticks * period)
@@ -45,7 +43,7 @@ def measure(version, kind, count, period, ticks):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--versions", nargs="+", default=["today", "0.1.3"])
+    parser.add_argument("--versions", nargs="+", default=["Tickbook", "Tickbook 0.1.3"])
     parser.add_argument("--commands", nargs="+", default=["shell", "python"])
     asked = parser.parse_args()
     print_header(

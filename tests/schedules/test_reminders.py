@@ -73,7 +73,7 @@ def test_a_delivered_reminder_is_not_repeated_before_it_could_matter(api, held):
             )
             reminder = await reminder_of(connection, run)
             if held_meanwhile:
-                await claims.hold(connection, "runner_next", run)
+                await claims.hold(connection, "runner_next", [run])
             await claims.note_delivered(connection, reminder)
             wait = await reminded_at(connection, run) - await connection.fetchval("SELECT now()")
             return wait.total_seconds()
