@@ -18,8 +18,7 @@ from functools import partial
 
 from tickbook.executors.local.keeper import tree
 from tickbook.executors.local.keeper.protocol import Launch
-from tickbook.executors.local.sandbox.allow_list import AllowList
-from tickbook.executors.local.sandbox.enforce import confined
+from tickbook.executors.local.sandbox.enforce import ConfinedThread, confined
 
 _RLIMIT_LOCKS = 10
 _FIRST_MARK = 2**30
@@ -69,16 +68,18 @@ class Children:
         self._leaders: dict[int, Callable[[int], None]] = {}
         """By process id, what to call with its exit status."""
 
-    def prepare(self, launch: Launch) -> AllowList | None:
-        """While the caller keeps the result, `start` has less to do. It names any error."""
+    def prepare(self, launch: Launch) -> ConfinedThread | None:
+        """Build the sandbox ahead of the start. If that fails, `start` tries again and says why."""
         if launch.access:
-            with suppress(OSError):
-                allowed = AllowList.of(launch.access)
-                _leave_room_above(allowed.ruleset.descriptor)
-                return allowed
+            with suppress(OSError, RuntimeError):
+                thread = ConfinedThread(launch.access)
+                _leave_room_above(thread.allowed.ruleset.descriptor)
+                return thread
         return None
 
-    def start(self, launch: Launch, on_exit: Callable[[int], None]) -> Family:
+    def start(
+        self, launch: Launch, on_exit: Callable[[int], None], prepared: ConfinedThread | None = None
+    ) -> Family:
         """Raises what `Popen` does, or RuntimeError if the system has no thread to spare."""
         mark = next(self._marks)
         if sys.platform == "linux":
@@ -98,7 +99,10 @@ class Children:
             start_new_session=True,
         )
         try:
-            process = confined(launch.access, spawn) if launch.access else spawn()
+            if prepared and prepared.is_current():
+                process = prepared.call(spawn)
+            else:
+                process = confined(launch.access, spawn) if launch.access else spawn()
         except BaseException:
             os.close(output)
             raise
@@ -122,7 +126,7 @@ class Children:
                     exited(os.waitstatus_to_exitcode(ended[1]))
 
     def orphans(self) -> list[int]:
-        return [pid for pid in tree.children(os.getpid()) if pid not in self._leaders]
+        return [pid for pid in tree.children_of_main_thread() if pid not in self._leaders]
 
 
 def _leave_room_above(descriptor: int) -> None:

@@ -54,7 +54,7 @@ class Script:
     def start(self) -> None:
         started_at = time.time()
         try:
-            self._family = self._owner.children.start(self._launch, self._exited)
+            self._family = self._owner.children.start(self._launch, self._exited, self._prepared)
         except (OSError, ValueError, RuntimeError, subprocess.SubprocessError) as error:
             self.log.write(f"{_cause(error)}\n".encode(errors="replace"))
             self.stop("launch_failed")
@@ -170,7 +170,9 @@ class Script:
         while self._timers:
             self._timers.popitem()[1].cancel()
         self.log.close()
-        self._prepared = None
+        if self._prepared:
+            self._prepared.dismiss()
+            self._prepared = None
         if self._stopped_for == "launch_failed":  # The log has the cause, with secrets masked.
             self._detail = self.log.last_words.decode(errors="replace").strip()
         code = self._status

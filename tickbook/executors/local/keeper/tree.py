@@ -87,6 +87,11 @@ def children(pid: int) -> list[int]:
     return [int(child) for listing in listings for child in listing.split()]
 
 
+def children_of_main_thread() -> list[int]:
+    """Linux gives a process's orphans to its main thread, so its other threads need no look."""
+    return list(map(int, _read(f"/proc/self/task/{os.getpid()}/children").split()))
+
+
 def _state(pid: int) -> bytes:
     return (_status(pid) or [b"X"])[0]
 

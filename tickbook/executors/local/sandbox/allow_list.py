@@ -37,11 +37,11 @@ class AllowList:
         """One that is true of the files as they are now. It is shared while someone keeps it."""
         key = (access.abi, access.folder, *access.rules.items())
         found = _in_use.get(key)
-        if not (found and found._is_current()):
+        if not (found and found.is_current()):
             found = _in_use[key] = cls(access)
         return found
 
-    def _is_current(self) -> bool:
+    def is_current(self) -> bool:
         return self._mounts == _MOUNT_TABLE.read_bytes() and all(
             abs(self._made_at - then) > _CLOCK_STEP_NS and _changed_at(folder) == then
             for folder, then in self._changed_at.items()

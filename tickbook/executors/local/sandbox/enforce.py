@@ -9,9 +9,10 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Any, TypeVar, cast
 
 from tickbook.executors.local.sandbox import kernel
 from tickbook.executors.local.sandbox.access import HIDDEN, WRITE, Access, parent_of
@@ -20,28 +21,54 @@ from tickbook.executors.local.sandbox.allow_list import AllowList
 T = TypeVar("T")
 
 
-def confined(access: Access, start: Callable[[], T]) -> T:
-    """Call `start` in a confined thread, so that the processes it starts are confined too.
+class ConfinedThread:
+    """A thread that confines itself, and then waits to start one process, which is confined too.
 
-    Landlock binds one thread, so this needs no fork of Python. The thread ends at once.
+    Landlock binds one thread, so this needs no fork of Python. Making the thread ahead of time
+    leaves only the process's own start for the moment when it is due.
     """
-    results: list[T] = []
-    errors: list[Exception] = []
-    allowed = AllowList.of(access)
 
-    def run() -> None:
+    def __init__(self, access: Access) -> None:
+        """Raises OSError or RuntimeError if the system has no descriptor or thread to spare."""
+        self.allowed = AllowList.of(access)
+        self._access = access
+        self._mounted = _identities(access.mounts)
+        self._orders: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._result: Any = None
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    def is_current(self) -> bool:
+        """False if a file or a mount that its sandbox was built from has changed since."""
+        return self.allowed.is_current() and self._mounted == _identities(self._access.mounts)
+
+    def call(self, start: Callable[[], T]) -> T:
+        """The thread ends as soon as `start` has returned."""
+        self._orders.put(start)
+        self._thread.join()
+        if self._error:
+            raise self._error
+        return cast(T, self._result)
+
+    def dismiss(self) -> None:
+        self._orders.put(None)
+
+    def _serve(self) -> None:
         try:
-            _confine(access, allowed)
-            results.append(start())
+            _confine(self._access, self.allowed)
+            if start := self._orders.get():
+                self._result = start()
         except Exception as error:
-            errors.append(error)
+            self._error = error
 
-    thread = threading.Thread(target=run)
-    thread.start()
-    thread.join()
-    if errors:
-        raise errors[0]
-    return results[0]
+
+def confined(access: Access, start: Callable[[], T]) -> T:
+    return ConfinedThread(access).call(start)
+
+
+def _identities(paths: Iterable[str]) -> list[int | None]:
+    return [os.stat(path).st_ino if os.path.exists(path) else None for path in paths]
 
 
 def _confine(access: Access, allowed: AllowList) -> None:
