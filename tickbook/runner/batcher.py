@@ -20,6 +20,10 @@ class Batcher(Generic[Item, Result]):
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._draining: asyncio.Task[None] | None = None
 
+    @property
+    def is_idle(self) -> bool:
+        return self._draining is None
+
     async def __call__(self, item: Item) -> Result:
         """Returns the result of the whole batch that the item was part of."""
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()

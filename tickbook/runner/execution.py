@@ -99,15 +99,23 @@ class Execution:
     async def _start_when_due(self, run: Attempt) -> Report | None:
         # A run may be submitted minutes ahead, but it takes no credits or disk so early.
         await _sleep_until(run.not_before - preparing_lead(self.schedule_id))
-        spec = prepared = await self._load(run)
+        spec = await self._load(run)
         if run.ahead or not run.pool:  # A pool's line may be days long.
             await self._prepare(spec)
         may_have_changed = await _sleep_until(run.not_before)
+        if run.ahead and self._can_launch_at_once(spec):  # One commit then takes and launches it.
+            return await self._start_when_admitted(spec, taking=True)
         if run.ahead:
             version = (await self._parts.take(run.id)).get(run.id)
             if version is None:
                 return None
             may_have_changed = version != spec.catalog_version or run.job.reads_s3
+        return await self._start_when_admitted(spec, may_have_changed=may_have_changed)
+
+    async def _start_when_admitted(
+        self, spec: RunSpec, *, taking: bool = False, may_have_changed: bool = False
+    ) -> Report | None:
+        run, prepared = spec.run, spec
         if run.pool:
             await self._parts.pool_line.join(run.id)
         while True:
@@ -119,19 +127,27 @@ class Execution:
                 spec = await self._load(run)
             workload = self._workload
             if not (workload and workload.is_ready() and (spec is prepared or spec == prepared)):
-                workload = await self._prepare(spec)
+                workload, prepared = await self._prepare(spec), spec
             if self._slot is None:  # It was given back during slow work.
                 await self._take_slot(spec)
             if run.pool:
                 await self._reserve_credits(spec)
-            match await self._launch(spec, workload):
+            match await self._launch(spec, workload, taking=taking):
                 case "launched":
                     return await self._follow_launch(workload)
                 case "waiting":
-                    self.start = None
                     self._clean_up()
+                case "outdated":
+                    self._give_back_slot()
                 case "gone":
                     return None
+            self.start, taking, may_have_changed = None, False, True
+
+    def _can_launch_at_once(self, spec: RunSpec) -> bool:
+        parts, workload = self._parts, self._workload
+        if spec.run.pool or spec.run.job.reads_s3 or not (workload and workload.is_ready()):
+            return False
+        return parts.launch.is_idle and not parts.slots.is_full
 
     async def _load(self, run: Attempt) -> RunSpec:
         spec = await self._parts.specs.load(self.schedule_id, run, self._wait_without_slot)
@@ -168,7 +184,7 @@ class Execution:
         await self._slot.granted.wait()
         return True
 
-    async def _launch(self, spec: RunSpec, workload: Workload) -> Admission:
+    async def _launch(self, spec: RunSpec, workload: Workload, *, taking: bool) -> Admission:
         fault_point("before-claim")
         self.claiming = True
         self.start = start = Start(
@@ -181,8 +197,9 @@ class Execution:
             cluster_job=workload.job,
             handle=workload.handle,
         )
+        launch = Launch(spec.run, start, spec.catalog_version if taking else None)
         try:
-            admission = (await self._parts.launch(Launch(spec.run, start)))[self.run_id]
+            admission = (await self._parts.launch(launch))[self.run_id]
             if admission == "launched":
                 fault_point("after-claim")
                 self.launched = True

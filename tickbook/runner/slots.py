@@ -25,6 +25,10 @@ class Slots:
         self._total = self._unscheduled = 0
         self._waiting: list[Slot] = []
 
+    @property
+    def is_full(self) -> bool:
+        return self._total >= self.size
+
     def ask(self, schedule_id: str, *, scheduled: bool) -> Slot:
         slot = Slot(schedule_id, scheduled)
         if self._has_room_for(slot):
@@ -51,7 +55,7 @@ class Slots:
 
     def _has_room_for(self, slot: Slot) -> bool:
         share_left = slot.scheduled or self._unscheduled < self._size_unscheduled
-        return self._total < self.size and share_left
+        return share_left and not self.is_full
 
     def _grant(self, slot: Slot) -> None:
         self._count(slot, +1)

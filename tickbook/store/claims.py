@@ -92,7 +92,8 @@ async def take(sql: Sql, runner_id: str, run_ids: Sequence[str]) -> dict[str, in
     """
     rows = await sql.fetch(
         """UPDATE claims SET ahead = false, nudge_at = start_by
-           WHERE run_id = ANY($2) AND runner_id = $1 AND stage = 'held'
+           WHERE run_id = ANY($2) AND runner_id = $1
+               AND stage IN ('held', 'submitted', 'launched')
                AND (NOT ahead OR clock_timestamp() < take_by)
            RETURNING run_id, (SELECT catalog_version FROM organizations WHERE id = org_id)""",
         runner_id,
@@ -111,22 +112,23 @@ async def say_waiting(sql: Sql, waits: Sequence[tuple[str, str]]) -> None:
     )
 
 
-Admission = Literal["launched", "waiting", "gone"]
+Admission = Literal["launched", "waiting", "outdated", "gone"]
 
 
 class Launch(NamedTuple):
     run: Attempt
     start: Start
+    take_at_version: int | None = None
+    """Set if the run must first be taken. It is `outdated` if its catalog has another version."""
 
 
 async def launch(
     connection: Connection, runner_id: str, asked: Sequence[Launch]
 ) -> dict[str, Admission]:
     """The answer for each run. Asking again is safe, since a runner launches only once."""
-    pooled = [run.id for run, _ in asked if run.pool]
-    waiting = await pools.must_wait(connection, runner_id, pooled) if pooled else set()
-    starts = {run.id: start.model_dump_json() for run, start in asked if run.id not in waiting}
-    remote = [run.id for run, start in asked if start.is_remote]
+    refused = await _refusals(connection, runner_id, asked)
+    starts = {run.id: start.model_dump_json() for run, start, _ in asked if run.id not in refused}
+    remote = [run.id for run, start, _ in asked if start.is_remote]
     rows = await connection.fetch(
         """UPDATE claims SET stage = CASE WHEN remote THEN 'submitted' ELSE 'launched' END,
                start = CASE WHEN NOT remote THEN asked.start END,
@@ -144,9 +146,23 @@ async def launch(
     )
     launched = {row["run_id"] for row in rows}
     return {
-        run.id: "launched" if run.id in launched else "waiting" if run.id in waiting else "gone"
-        for run, _ in asked
+        run.id: "launched" if run.id in launched else refused.get(run.id, "gone")
+        for run, *_ in asked
     }
+
+
+async def _refusals(
+    connection: Connection, runner_id: str, asked: Sequence[Launch]
+) -> dict[str, Admission]:
+    refused: dict[str, Admission] = {}
+    if expected := {run.id: version for run, _, version in asked if version is not None}:
+        found = await take(connection, runner_id, list(expected))
+        for run_id, version in expected.items():
+            if found.get(run_id) != version:
+                refused[run_id] = "outdated" if run_id in found else "gone"
+    if pooled := [run.id for run, *_ in asked if run.pool]:
+        refused |= dict.fromkeys(await pools.must_wait(connection, runner_id, pooled), "waiting")
+    return refused
 
 
 async def report(sql: Sql, runner_id: str, reports: Sequence[tuple[str, Report]]) -> None:
