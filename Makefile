@@ -16,7 +16,7 @@ test: test-programs
 	$(BIN)/pytest -n 3 --dist loadfile
 
 test-slow: test-programs
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -n 3 --dist loadfile
 
 chaos: test-programs
 	$(BIN)/pytest -m slow -rP tests/chaos
