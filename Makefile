@@ -22,6 +22,8 @@ chaos: test-programs
 	$(BIN)/pytest -m slow -rP tests/chaos
 
 bench: .venv/.dev
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.ticks
 	$(BIN)/python -m benchmarks.start_lag
 
 lint: .venv/.dev

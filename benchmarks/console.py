@@ -80,10 +80,15 @@ def milliseconds_for(client: httpx.Client, address: str) -> float:
     return 1000 * timed(lambda: client.get(address).raise_for_status())
 
 
-def report(stack: Stack, seeded: Seeded, repeats: int) -> bool:
-    """Prints the table, and says whether every request met the target."""
+def signed_in(stack: Stack) -> httpx.Client:
     browser = stack.client(None)
     browser.get(stack.http.post("/v1/sign-in-links").json()["url"])
+    return browser
+
+
+def report(stack: Stack, seeded: Seeded, repeats: int) -> bool:
+    """Prints the table, and says whether every request met the target."""
+    browser = signed_in(stack)
     run = stack.http.get("/v1/runs", params={"limit": 1}).json()["items"][0]["id"]
     print_header("Page", "Median, ms", "Slowest, ms")
     slowest = 0.0

@@ -23,7 +23,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--schedules", type=int, default=1000)
     parser.add_argument("--command", choices=KINDS, default="python")
-    parser.add_argument("--ticks", type=int, default=30)
+    parser.add_argument("--ticks", type=int, default=7)
     parser.add_argument("--period", type=int, default=60)
     parser.add_argument("--kill-after", type=int, help="kill -9 the worker after this many ticks")
     parser.add_argument("--max-running", type=int, help="by default, room for all at once")

@@ -31,8 +31,8 @@ def compare(ours, peer, bare):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--schedules", type=int, nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--commands", nargs="+", choices=KINDS, default=KINDS)
+    parser.add_argument("--schedules", type=int, nargs="+", choices=SHAPES, default=[1, 1000])
+    parser.add_argument("--commands", nargs="+", choices=KINDS, default=["python"])
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--repeats", type=int, default=1, help="multiplies the ticks measured")
     asked = parser.parse_args()

@@ -24,7 +24,7 @@ WARM_UP_RUNS = 100
 
 
 @contextmanager
-def backfill(load, length=1):
+def backfill(load, length=1, concurrency=64):
     """With a `length`, it is a redo through a chain of that many schedules."""
     runtime = f"[runtimes.probe]\nlauncher = {load.launcher!r}"
     with closing(Stack(load.folder, toml=runtime).start()) as stack:
@@ -46,7 +46,7 @@ def backfill(load, length=1):
             return lambda: cover(chain, redo=length > 1)
 
         def cover(chain, **fields):
-            asked = {"concurrency": 64, "downstream": length > 1, **fields}
+            asked = {"concurrency": concurrency, "downstream": length > 1, **fields}
             api.post(f"/schedules/{chain[0]}/backfill", asked)
             for schedule in chain:
                 while api.get(f"/schedules/{schedule}/backfill")["state"] != "DONE":
@@ -77,6 +77,7 @@ def bare_loop(load):
 
 CONTENDERS = {
     "Tickbook, a backfill": backfill,
+    "Tickbook, a backfill of 4 at once": lambda load: backfill(load, concurrency=4),
     "Tickbook, a redo through three schedules": lambda load: backfill(load, 3),
     "DBOS": dbos,
     "Bare loop": bare_loop,

@@ -42,8 +42,8 @@ def machine_cpu_seconds():
 
 
 def stored_bytes(database_url):
-    """The size of every table with its indexes, once the room of dead rows is taken out."""
-    sql(database_url, "VACUUM FULL")
+    """The size of the database's files, with their indexes and all the free room in them."""
+    sql(database_url, "VACUUM")
     return sql(database_url, "SELECT pg_database_size(current_database())")[0][0]
 
 
