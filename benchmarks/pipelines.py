@@ -7,7 +7,7 @@ from contextlib import closing
 
 import psutil
 
-from benchmarks.probe import duration, p50_and_p99, print_header, print_row
+from benchmarks.probe import duration, p50_and_p99, print_header, print_row, sleep_until
 from tests.support import Stack, wait_for
 from tests.support.client import Api, in_seconds, moment
 from tests.support.servers import sql
@@ -22,7 +22,7 @@ def lags_after(api, upstream, downstream):
     ended = {run["window_end"]: run["ended_at"] for run in api.runs(upstream, state="SUCCEEDED")}
     return [
         (moment(run["started_at"]) - moment(ended[run["window_end"]])).total_seconds()
-        for run in api.runs(downstream, state="SUCCEEDED")
+        for run in reversed(api.runs(downstream, state="SUCCEEDED"))
     ]
 
 
@@ -39,22 +39,22 @@ def one_after_another(api, ticks):
     )
 
 
-def many_after_one(api, count):
+def many_after_one(api, count, ticks=3):
     """The upstream's script outlasts the dependants' own ticks, so that all of them wait."""
-    lead = 10 + count // 10
-    timing = {"interval": "1h", "start_at": in_seconds(lead)}
-    upstream = api.create(f"sleep {5 + count // 20}", **timing)
+    period, start_at = 5 + count // 10, in_seconds(5 + count // 20)
+    timing = {"interval": f"{period}s", "start_at": start_at, "windows": "whole"}
+    upstream = api.create(f"sleep {period // 3}", **timing)
     uri = api.script("true")
     dependants = [
         api.create(definition={"uri": uri}, **timing, after=[upstream]) for _ in range(count)
     ]
-    api.entries(upstream, 1, 120, state="SUCCEEDED")
-    time.sleep(10)  # Reading the runs would take processor time from them.
-    for each in dependants:
-        api.entries(each, 1, 60, state="SUCCEEDED")
-    lags = [lag for each in dependants for lag in lags_after(api, upstream, each)]
+    # Reading the runs any sooner would take processor time from them.
+    sleep_until(moment(start_at).timestamp() + ticks * period - 2)
+    api.pause(upstream)
+    by_dependant = [lags_after(api, upstream, each) for each in dependants]
     api.tidy()
-    print_row(f"{count} schedules after one", *p50_and_p99(lags), duration(max(lags)))
+    for tick, lags in enumerate(zip(*by_dependant, strict=True), start=1):
+        print_row(f"{count} after one, tick {tick}", *p50_and_p99(lags), duration(max(lags)))
 
 
 def idle_cost(stack):
