@@ -56,7 +56,7 @@ async def work(home: Home, settings: Settings) -> None:
             service,
             wakeups,
             searchable_from=await register_attributes(client),
-            is_overloaded=announcer.is_behind,
+            overloaded_since=announcer.overloaded_since,
         )
         workers = _workers(service, client, runner, journal)
         stop = _first_of(signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)

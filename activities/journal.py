@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from datetime import datetime
 
 import structlog
 from temporalio import activity
@@ -24,13 +25,13 @@ class JournalActivities:
         wakeups: Wakeups,
         *,
         searchable_from: float,
-        is_overloaded: Callable[[], bool],
+        overloaded_since: Callable[[], datetime | None],
     ) -> None:
         self._service = service
         self._wakeups = wakeups
         self._pool = service.pool
         self._searchable_from = searchable_from
-        self._is_overloaded = is_overloaded
+        self._overloaded_since = overloaded_since
 
     @activity.defn
     async def load_schedule(self, schedule_id: str) -> Loaded:
@@ -50,10 +51,8 @@ class JournalActivities:
     @activity.defn
     async def read_facts(self, schedule_id: str) -> Facts:
         """Ticks are computed here, so that a replay depends on neither tzdata nor croniter."""
-        overloaded = self._is_overloaded()
-        return await persistently(
-            lambda: facts.read(self._pool, schedule_id, overloaded=overloaded)
-        )
+        since = self._overloaded_since()
+        return await persistently(lambda: facts.read(self._pool, schedule_id, since))
 
     @activity.defn
     async def sign_receipt(self, signing: Signing) -> Signed:

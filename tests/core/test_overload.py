@@ -44,10 +44,12 @@ def test_a_run_that_is_longer_than_its_interval_overlaps_however_late_it_started
     assert outcomes(world)[:3] == ["SUCCEEDED", "overlap", "SUCCEEDED"]
 
 
-@pytest.mark.parametrize(("overloaded", "reason"), [(True, "late"), (False, "outage")])
-def test_ticks_that_had_no_turn_are_late_if_the_worker_is_overloaded(overloaded, reason):
+@pytest.mark.parametrize(
+    ("since", "reason"), [(at("00:00"), "late"), (at("00:04"), "outage"), (None, "outage")]
+)
+def test_ticks_that_had_no_turn_are_late_if_an_overload_and_no_outage_was_the_cause(since, reason):
     world = minutely(1).run_until("00:01:30")
-    world.overloaded = overloaded
+    world.overloaded_since = since
     world.down_until("00:04:10").run_until("00:04:20")
     assert outcomes(world) == ["SUCCEEDED", reason, reason, "SUCCEEDED"]
 

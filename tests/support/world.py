@@ -121,7 +121,7 @@ class World:
         self.script = script
         self.position_report = lambda run: None
         self.has_worker = self.has_slot = True
-        self.overloaded = False
+        self.overloaded_since = None
         self.id = schedule_id
         self.reader = reader or MemoryReader({})
         self.reader.worlds[self.id] = self
@@ -299,7 +299,7 @@ class World:
         facts = Facts(
             now=self.now,
             seq=len(self.events),
-            overloaded=self.overloaded,
+            overloaded_since=self.overloaded_since,
             commands=self.queue[:COMMANDS_PER_TURN],
             claims=self.claims,
         )

@@ -74,8 +74,8 @@ class Facts(Value):
     now: datetime
     seq: int = 0
     """How many events are stored. If the decider knows fewer, it must catch up first."""
-    overloaded: bool = False
-    """Whether the worker has more schedules waiting for their turn than it serves at once."""
+    overloaded_since: datetime | None = None
+    """Set while schedules queue for their turns. No tick since then has met an outage."""
     commands: list[Command] = []
     """The unanswered ones, in the order the API took them."""
     claims: dict[str, Claim] = {}

@@ -6,6 +6,7 @@ one call under way, and the news that comes meanwhile shares the next.
 """
 
 import asyncio
+from datetime import UTC, datetime
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -26,11 +27,13 @@ class Announcer:
         self.pending: set[str] = set()
         """The runs whose ends are being announced, or wait to be."""
         self._signals = signals
+        self._reachable_since = datetime.now(UTC)
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._calls: WeakValueDictionary[str, Batcher[_News, bool]] = WeakValueDictionary()
 
-    def is_behind(self) -> bool:
-        return self._turns.locked()
+    def overloaded_since(self) -> datetime | None:
+        """If schedules are queueing for their turns, when the last outage ended."""
+        return self._reachable_since if self._turns.locked() else None
 
     async def run_finished(self, schedule_id: str, run_id: str, report: Report) -> None:
         """If every try fails, the redelivery chore sends a signal later."""
@@ -48,7 +51,9 @@ class Announcer:
 
     async def _tell(self, schedule_id: str, news: _News) -> bool:
         new = Batcher(partial(self._send, schedule_id), most=1000)
-        return await self._calls.setdefault(schedule_id, new)(news)
+        if not (told := await self._calls.setdefault(schedule_id, new)(news)):
+            self._reachable_since = datetime.now(UTC)
+        return told
 
     async def _send(self, schedule_id: str, news: list[_News]) -> bool:
         ended = [each for each in news if isinstance(each, RunFinished)]

@@ -1,5 +1,7 @@
 """Reads what a schedule's next decision needs."""
 
+from datetime import datetime
+
 from pydantic import TypeAdapter
 
 from tickbook.core.facts import Facts
@@ -15,17 +17,19 @@ from tickbook.store.receipts import state_of
 _CLAIMS = TypeAdapter(dict[str, Claim])
 
 
-async def read(pool: Pool, schedule_id: str, *, overloaded: bool) -> Facts:
+async def read(pool: Pool, schedule_id: str, overloaded_since: datetime | None) -> Facts:
     """In the usual case this is one query. Upstream journals are read as of a single moment."""
-    state, facts = await _read_own(pool, schedule_id, overloaded)
+    state, facts = await _read_own(pool, schedule_id, overloaded_since)
     if state and state.terms.after and (facts.commands or has_targets(state)):
         async with snapshot(pool) as connection:
-            state, facts = await _read_own(connection, schedule_id, overloaded)
+            state, facts = await _read_own(connection, schedule_id, overloaded_since)
             return await gather(StoredJournals(connection), schedule_id, state, facts)
     return await gather(StoredJournals(pool), schedule_id, state, facts)
 
 
-async def _read_own(sql: Sql, schedule_id: str, overloaded: bool) -> tuple[State | None, Facts]:
+async def _read_own(
+    sql: Sql, schedule_id: str, overloaded_since: datetime | None
+) -> tuple[State | None, Facts]:
     (row,) = await sql.fetch(
         """SELECT clock_timestamp() AS now, seq, state,
                EXISTS (SELECT FROM commands WHERE schedule_id = $1 AND answer IS NULL) AS commanded,
@@ -40,7 +44,7 @@ async def _read_own(sql: Sql, schedule_id: str, overloaded: bool) -> tuple[State
     facts = Facts(
         now=row["now"],
         seq=row["seq"] or 0,
-        overloaded=overloaded,
+        overloaded_since=overloaded_since,
         commands=await commands.unanswered(sql, schedule_id) if row["commanded"] else [],
         claims=_CLAIMS.validate_json(row["claims"] or "{}"),
     )

@@ -90,10 +90,9 @@ def _take_due(turn: Turn, due: list[datetime]) -> None:
     else:
         missed = due[:-1] if late else []
     if missed:
-        overloaded = turn.facts.overloaded or overlap.held_up(turn, missed[0])
-        miss(turn, missed, "late" if overloaded else "outage")
+        miss(turn, missed, _why_missed(turn, missed[0]))
     if missed and (len(due) >= MISSED_PER_EVENT or missed == due):
-        return
+        return  # The facts may lack the newest due tick, or none is left to serve.
     tick = due[len(missed)]
     if _must_wait(turn, tick):
         turn.wake(overlap.next_look(turn, tick))
@@ -101,6 +100,11 @@ def _take_due(turn: Turn, due: list[datetime]) -> None:
         serve(turn, tick)
         # The facts hold two ticks beyond those that are due, which is enough to prepare the next.
         turn.look_again = tick != due[-1]
+
+
+def _why_missed(turn: Turn, tick: datetime) -> str:
+    since = turn.facts.overloaded_since
+    return "late" if (since and since <= tick) or overlap.held_up(turn, tick) else "outage"
 
 
 def _work_through_backlog(turn: Turn, tick: datetime, late: bool) -> None:

@@ -11,6 +11,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from tickbook.executors.local.sandbox.enforce import ConfinedThread, confined
 _RLIMIT_LOCKS = 10
 _FIRST_MARK = 2**30
 _SPARE_DESCRIPTORS = 64
+_MOST_PREPARED = 1024
+"""Each is a thread, and threads count against the limit on processes that scripts need too."""
 
 
 @dataclass
@@ -70,7 +73,7 @@ class Children:
 
     def prepare(self, launch: Launch) -> ConfinedThread | None:
         """Build the sandbox ahead of the start. If that fails, `start` tries again and says why."""
-        if launch.access:
+        if launch.access and threading.active_count() <= _MOST_PREPARED:
             with suppress(OSError, RuntimeError):
                 thread = ConfinedThread(launch.access)
                 _leave_room_above(thread.allowed.ruleset.descriptor)
