@@ -15,8 +15,9 @@ demo: .venv/.runtime
 test: test-programs
 	$(BIN)/pytest -n 3 --dist loadfile
 
-test-slow: test-programs
-	$(BIN)/pytest -m slow -n 3 --dist loadfile
+# The chaos runs go by themselves, since they need most of two cores to keep up with their ticks.
+test-slow: chaos
+	$(BIN)/pytest -m slow -n 3 --dist loadfile --ignore tests/chaos
 
 chaos: test-programs
 	$(BIN)/pytest -m slow -rP tests/chaos
