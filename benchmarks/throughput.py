@@ -102,7 +102,7 @@ def measure(contender, count, rounds):
                 rates.append(runs / seconds)
                 costs.append(cpu / runs)
                 total += runs
-            kept = size and (stored_bytes(database_url) - size) / total
+                kept = size and (stored_bytes(database_url) - size) / total
     return median(rates), median(costs), kept
 
 

@@ -95,3 +95,12 @@ def test_a_run_that_came_before_its_input_was_covered_proves_nothing():
     for end in ("01:06", "01:30"):  # Before its input is covered, and after.
         verdict = verify(lies + pipeline.run_until(end).export("source"), KEYS)
         assert verdict.stale == [(span("00:00", "01:00"), "source")]
+
+
+def test_of_a_batch_only_the_entries_whose_input_has_changed_are_stale(pipeline):
+    pipeline.nodes["rollup"].backfill("00:00", "06:00", redo=True, batch=10)
+    pipeline.run_until("06:20").nodes["rollup"].rerun("04:00")
+    before = pipeline.run_until("06:25").export("rollup")
+    pipeline.rows.append(at("02:15"))
+    lines = before + pipeline.run_until("06:40").export("ingest")
+    assert verify(lines, KEYS).stale == [(span("02:00", "03:00"), "ingest")]

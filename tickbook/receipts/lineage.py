@@ -3,15 +3,16 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import partial
 from math import ceil, floor
 from typing import NamedTuple
 
 from tickbook.core import events as e
 from tickbook.core.audit import Audit, Inconsistent
 from tickbook.core.runs import Attempt, UpstreamHead
-from tickbook.core.spans import difference, union
+from tickbook.core.spans import difference, intersection, union
 from tickbook.core.upstream import changed_time
 from tickbook.core.values import ALL_TIME, Window
 
@@ -31,8 +32,9 @@ class Lineage:
         self.named_ids: set[str] = set()
         """Every schedule that has been in its `after`."""
         self.heads: set[UpstreamHead] = set()
-        self.last_runs: dict[Window, Attempt] = {}
-        """By entry, its last attempt, if that had inputs."""
+        self._spans: list[Window] = []
+        self._last_runs: list[Attempt] = []
+        """For each of those spans of entries, their last attempt, which had inputs."""
         self._changes = array("q")
         """A sequence number, a start and an end for each, packed since there may be millions."""
         self._digests = bytearray()
@@ -56,11 +58,7 @@ class Lineage:
         elif isinstance(event, e.AttemptOpened):
             self.heads.update(event.run.upstream)
         elif self.heads and isinstance(event, e.AttemptEnded) and not event.leaves_entry_alone:
-            run = event.run
-            for entry in self.audit.journal.entries(run.entry_window) if run.entry_window else ():
-                self.last_runs.pop(entry.window, None)
-                if run.upstream:
-                    self.last_runs[entry.window] = run
+            self._note_last_run(event.run)
 
     def check_head(self, head: UpstreamHead) -> None:
         """Another journal's attempt says that it relied on this one as it was at `head`."""
@@ -83,11 +81,26 @@ class Lineage:
             yield Window(start=start, end=end)
 
     def covered_runs(self) -> Iterator[tuple[Window, Attempt]]:
-        for entry in (
-            self.audit.journal.entries(where={"status": "covered"}) if self.last_runs else ()
-        ):
-            if run := self.last_runs.get(entry.window):
-                yield entry.window, run
+        """Each span of covered entries that share their last attempt, with that attempt."""
+        covered = self.audit.journal.spans(["covered"])
+        for span, run in zip(self._spans, self._last_runs, strict=True):
+            for part in intersection([span], covered[_near(span, covered)]):
+                yield part, run
+
+    def entries_that(self, fail: Callable[[Window], bool], span: Window) -> list[Window]:
+        """The span is tested as a whole first, since a batch may hold thousands of entries."""
+        entries = self.audit.journal.entries(span) if fail(span) else ()
+        return [entry.window for entry in entries if fail(entry.window)]
+
+    def _note_last_run(self, run: Attempt) -> None:
+        if window := run.entry_window:
+            near = _near(window, self._spans)
+            earlier = zip(self._spans[near], self._last_runs[near], strict=True)
+            kept = [(part, old) for span, old in earlier for part in difference([span], [window])]
+            kept += [(window, run)] if run.upstream else []
+            kept.sort(key=lambda each: each[0].start)
+            self._spans[near] = [span for span, _ in kept]
+            self._last_runs[near] = [last for _, last in kept]
 
     def _mended(self, event: e.Event) -> list[Window]:
         """The time outside its own window that an incremental run is the first to cover."""
@@ -116,10 +129,13 @@ def find_stale(journals: Mapping[str, Lineage]) -> dict[str, list[StaleWindow]]:
         lacking = [
             (name, window, each.schedule_id)
             for name, journal in journals.items()
-            for window, run in journal.covered_runs()
-            if window not in stale[name] and not run.forced
+            for span, run in journal.covered_runs()
+            if not run.forced
             for each in run.upstream
-            if not _within(each.needed_for(window), covered[each.schedule_id, each.ignore_paused])
+            for window in journal.entries_that(
+                partial(_lacks, each, covered[each.schedule_id, each.ignore_paused]), span
+            )
+            if window not in stale[name]
         ]
         if not lacking:
             return {name: _joined(windows) for name, windows in stale.items()}
@@ -132,18 +148,18 @@ def _with_changed_input(
 ) -> Iterator[tuple[Window, str]]:
     """Goes back through each upstream's receipts, gathering the time that has changed since."""
     needs = defaultdict[str, list[tuple[UpstreamHead, Window]]](list)
-    for window, run in journal.covered_runs():
+    for span, run in journal.covered_runs():
         for each in run.upstream:
-            needs[each.schedule_id].append((each, window))
+            needs[each.schedule_id].append((each, span))
     for upstream_id, relying in needs.items():
         upstream, changed = journals[upstream_id], list[Window]()
         until = upstream.receipts
-        for head, window in sorted(relying, key=lambda need: -need[0].seq):
+        for head, span in sorted(relying, key=lambda need: -need[0].seq):
             for added in upstream.changes(head.seq, until):
                 near = _near(added, changed)
                 changed[near] = union([added, *changed[near]])
-            until, needed = head.seq, head.needed_for(window)
-            if any(each.overlaps(needed) for each in changed[_near(needed, changed)]):
+            until = head.seq
+            for window in journal.entries_that(partial(_needs_any, head, changed), span):
                 yield window, upstream_id
 
 
@@ -158,8 +174,14 @@ def _near(window: Window, spans: list[Window]) -> slice:
     return slice(first, bisect_right(spans, window.end, first, key=lambda span: span.start))
 
 
-def _within(window: Window, spans: list[Window]) -> bool:
-    return any(s.start <= window.start and window.end <= s.end for s in spans[_near(window, spans)])
+def _lacks(head: UpstreamHead, covered: list[Window], window: Window) -> bool:
+    needed = head.needed_for(window)
+    return bool(difference([needed], covered[_near(needed, covered)]))
+
+
+def _needs_any(head: UpstreamHead, changed: list[Window], window: Window) -> bool:
+    needed = head.needed_for(window)
+    return any(each.overlaps(needed) for each in changed[_near(needed, changed)])
 
 
 def _joined(stale: Mapping[Window, str]) -> list[StaleWindow]:
