@@ -4,35 +4,21 @@ For each number on standard input it enqueues that many workflows of one step, w
 and prints a line.
 """
 
-import subprocess
 import sys
 import time
 
 from dbos import DBOS
+from dbos_setup import launch, start
 
 url, *command = sys.argv[1:]
 
 
-@DBOS.step()
-def launch():
-    subprocess.run(command, check=True)
-
-
 @DBOS.workflow()
 def run():
-    launch()
+    launch(command)
 
 
-DBOS(
-    config={
-        "name": "bench",
-        "system_database_url": url,
-        "sys_db_pool_size": 40,
-        "log_level": "ERROR",
-    }
-)
-DBOS.launch()
-queue = DBOS.register_queue("runs", polling_interval_sec=0.05)
+queue = start(url)
 for line in sys.stdin:
     for _ in range(int(line)):
         queue.enqueue(run)

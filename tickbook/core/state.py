@@ -132,8 +132,8 @@ class State(StrictValue):
         return [
             run.id
             for run in self.active.values()
-            if run.window and run.window.end > window.start and run.window.start < window.end
-            if run.entry_window and (not relying_on or run.relies_on(relying_on))
+            if (own := run.entry_window) and own.overlaps(window)
+            if not relying_on or run.relies_on(relying_on)
         ]
 
     @property

@@ -66,8 +66,7 @@ class Run:
 
 
 async def find(sql: Sql, org_id: str, run_ids: list[str]) -> list[Run]:
-    query = f"""WITH chosen AS (SELECT * FROM runs WHERE org_id = $1 AND id = ANY($2))
-        {_SELECT} WHERE claims.ahead IS NOT TRUE"""
+    query = f"WITH chosen AS ({_VISIBLE} AND id = ANY($2)) {_SELECT}"
     return list(map(_run, await sql.fetch(query, org_id, run_ids)))
 
 

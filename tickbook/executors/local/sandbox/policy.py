@@ -28,6 +28,7 @@ from tickbook.settings import Runtime, Settings
 OLDEST_ABI = 3
 """Before it, Landlock would let a script empty any file of the user's."""
 
+_MOST_SHARED = 1000
 _WHY_NO_LANDLOCK = {
     errno.ENOSYS: "the kernel has no Landlock, or a container's seccomp profile blocks it",
     errno.EOPNOTSUPP: "Landlock is switched off; add it to the kernel's lsm= boot option",
@@ -102,6 +103,8 @@ class Sandbox:
         """What all the runs of one runtime and one environment may reach."""
         key = (runtime.model_dump_json(), *readable)
         if key not in self._shared:
+            if len(self._shared) >= _MOST_SHARED:  # Each new lock file makes a new environment.
+                self._shared.clear()
             self._shared[key] = self.access(writable=[], readable=readable, runtime=runtime)
         return self._shared[key]
 
