@@ -30,6 +30,12 @@ DAMAGE = re.compile(
     rb"database disk image is malformed|file is not a database|no such table"
     rb"|corrupted history event batch"
 )
+# A busy Go program wakes a thread every 70 microseconds, which takes a tenth of the server's time.
+# With this, Linux may put off each of its timers by a millisecond.
+_WITH_COARSE_TIMERS = (
+    *("/bin/sh", "-c"),
+    '{ echo 1000000 >/proc/self/timerslack_ns; } 2>/dev/null; exec "$0" "$@"',
+)
 
 
 class Temporal:
@@ -85,7 +91,7 @@ class Temporal:
         http_port = free_port()
         server = await self._processes.start(
             NAME,
-            self._command(http_port),
+            [*_WITH_COARSE_TIMERS, *self._command(http_port)],
             env=_threads() | environment_without("TEMPORAL_") | self._settings["environment"],
             cwd=self._folder,
             logged=True,
