@@ -46,18 +46,14 @@ async def work(home: Home, settings: Settings) -> None:
     async with open_service(home, settings, DATABASE_CONNECTIONS) as service:
         client = await wait_for_temporal(service)
         signals = Signals(client)
-        announcer = Announcer(signals)
+        announcer = Announcer(signals, service.pool)
         local = await LocalExecutor.open(home, settings)
         runner = await Runner.start(
             service, announcer, lambda runner_id: Routing(local, RemoteExecutor(service, runner_id))
         )
         wakeups = Wakeups(service.pool, announcer)
-        journal = JournalActivities(
-            service,
-            wakeups,
-            searchable_from=await register_attributes(client),
-            overloaded_since=announcer.overloaded_since,
-        )
+        searchable_from = await register_attributes(client)
+        journal = JournalActivities(service, wakeups, announcer, runner, searchable_from)
         workers = _workers(service, client, runner, journal)
         stop = _first_of(signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
         polling = [asyncio.create_task(worker.run()) for worker in workers]

@@ -1,7 +1,5 @@
 """Fetching a job's script, and handing its runs to this worker's runner."""
 
-import asyncio
-
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
@@ -20,9 +18,7 @@ class ComputeActivities:
     @activity.defn
     async def submit_compute(self, submission: Submission) -> Submitted:
         """Returns once the runner holds the runs, so that no activity spans a run."""
-        # Temporal cancels local activities when it drops a workflow task. A run whose claim was
-        # held by then would never be offered again, so it must still be taken on.
-        if await asyncio.shield(self._runner.hold(submission)):
+        if await self._runner.hold(submission):
             return Submitted(host=self._runner.host)
         if activity.info().is_local:
             return Submitted(host=None)

@@ -15,7 +15,7 @@ from tickbook.home import Home
 from tickbook.logs import configure_logs
 from tickbook.settings import Settings, load_settings
 from tickbook.stack import copies
-from tickbook.store import receipts, restoring
+from tickbook.store import rebuilding, restoring
 from tickbook.store.connections import Connector
 from tickbook.store.database import Pool, migrate, persistently, pool_of, wait_for_server
 from tickbook.store.failures import Misconfigured
@@ -56,7 +56,7 @@ async def open_service(home: Home, settings: Settings, pool_size: int) -> AsyncI
         except (asyncpg.PostgresError, Misconfigured) as error:
             raise Invalid(f"cannot use the database: {error}", field="database_url") from None
         keyring = await persistently(lambda: open_keyring(pool, home, settings))
-        await persistently(lambda: receipts.rebuild_outdated(pool))
+        await persistently(lambda: rebuilding.rebuild_outdated(pool))
         if embedded:
             await _hold_if_copied(home, pool)
         witness = Witness(home.witness_file, pool, connector)

@@ -13,13 +13,14 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from tickbook.core.evolve import fold
-from tickbook.core.facts import Decision, Facts
+from tickbook.core.facts import Decision, Facts, Signing
 from tickbook.core.rules import decide
+from tickbook.core.rules.turn import GRACE
 from tickbook.core.state import State
 from tickbook.core.summary import summarize
 from tickbook.core.values import iso
 from tickbook.temporal import messages
-from tickbook.temporal.messages import KnownReceipt, Loaded, Signed, Signing
+from tickbook.temporal.messages import KnownReceipt, Loaded, Signed
 from workflows.calls import call_locally
 from workflows.page import StatusPage
 from workflows.submissions import Submissions
@@ -34,6 +35,8 @@ class ScheduleWorkflow:
         self._id = schedule_id
         self._state: State | None = None
         self._news = False
+        self._brought: Facts | None = None
+        """The facts that came with the only news."""
         self._state_seen_at = workflow.info().workflow_start_time
         self._alarm: tuple[datetime, asyncio.Task[None]] | None = None
         self._submissions = Submissions(schedule_id, on_failed_start=self._take_note)
@@ -70,23 +73,38 @@ class ScheduleWorkflow:
 
     async def _turn(self) -> None:
         self._news = False
-        facts = await call_locally("read_facts", self._id, Facts)
-        read_at = workflow.now()
+        facts, read_at = await self._facts()
         if facts.seq < self._seq:
             await self._start_again_from_the_database()
         self._state_seen_at = facts.now
         behind = facts.seq > self._seq
         decision = Decision(look_again=True) if behind else decide(self._id, self._state, facts)
-        if (behind or decision.events or decision.answers) and not await self._sign(decision):
-            self._news = True
-            return
+        offered = decision.submissions
+        if behind or decision.events or decision.answers:
+            signed = await self._sign(decision)
+            if signed.events != decision.events:
+                self._take_note()
+                return
+            offered = [run for run in offered if run.id not in signed.submitted]
         if decision.closings:
             await call_locally("withdraw_runs", decision.closings, int)
-        self._submissions.follow(self._state, decision.submissions)
+        self._submissions.follow(self._state, offered)
         if decision.look_again:
-            self._news = True
+            self._take_note()
         else:
             self._set_alarm(decision.wake_at, facts.now + (workflow.now() - read_at))
+
+    async def _facts(self) -> tuple[Facts, datetime]:
+        """Also gives when they were read, by Temporal's clock."""
+        facts, self._brought = self._brought, None
+        if facts and self._are_current(facts):
+            return facts, min(facts.now, workflow.now())
+        return await call_locally("read_facts", self._id, Facts), workflow.now()
+
+    def _are_current(self, facts: Facts) -> bool:
+        """An update may come after a later turn, or be kept by Temporal through an outage."""
+        recent = abs(workflow.now() - facts.now) < GRACE
+        return recent and facts.now > self._state_seen_at and facts.seq == self._seq
 
     async def _start_again_from_the_database(self) -> None:
         """It has fewer receipts than this workflow knows of, so it may have lost commits."""
@@ -94,18 +112,19 @@ class ScheduleWorkflow:
         await call_locally("confirm_receipt", known, bool)
         workflow.continue_as_new(self._id)
 
-    async def _sign(self, decision: Decision) -> bool:
-        """False if other events were stored first, as after a crash. The stored ones win."""
+    async def _sign(self, decision: Decision) -> Signed:
+        """Other events may have been stored first, as after a crash. The stored ones win."""
         signing = Signing(
             schedule_id=self._id,
             first_seq=self._seq + 1,
             events=decision.events,
             answers=decision.answers,
+            submit=self._submissions.with_signing(decision.submissions),
         )
         signed = await call_locally("sign_receipt", signing, Signed, summarize(decision.events))
         self._page.add(signing.first_seq, signed.events)
         self._state = fold(self._state, signed.events)
-        return signed.events == decision.events
+        return signed
 
     def _set_alarm(self, moment: datetime | None, now: datetime) -> None:
         """`now` is the database's, as is `moment`, so Temporal's clock may differ from both."""
@@ -124,7 +143,9 @@ class ScheduleWorkflow:
     def _should_roll_over(self) -> bool:
         """Histories are kept short, because a restarted worker replays them all."""
         info = workflow.info()
-        stretch = 2 if self._submissions.in_flight else 1  # A rollover would cancel it.
+        # A rollover would delay a turn, cancel a submission, or compete with a run's start.
+        starting = self._state and any(not run.ahead for run in self._state.active.values())
+        stretch = 2 if self._news or self._submissions.in_flight or starting else 1
         return (
             info.get_current_history_length() >= self._rollover_events * stretch
             or info.get_current_history_size() >= _LARGEST_HISTORY_BYTES * stretch
@@ -135,7 +156,7 @@ class ScheduleWorkflow:
         return self._state.seq if self._state else 0
 
     def _take_note(self) -> None:
-        self._news = True
+        self._news, self._brought = True, None
 
     def _on_signal(self, *payloads: object) -> None:
         # One with a forged payload never gets here: it cannot be decoded, and is dropped.
@@ -144,8 +165,9 @@ class ScheduleWorkflow:
             return
         self._take_note()
 
-    def _on_update(self, _signed: object) -> None:
-        self._take_note()
+    def _on_update(self, _message: object, facts: Facts | None) -> None:
+        # The facts were read after this update's own news, but perhaps not after any other.
+        self._news, self._brought = True, None if self._news else facts
 
     def _on_unknown_signal(self, name: str, _payloads: Sequence[RawValue]) -> None:
         workflow.logger.warning("dropped the unknown signal %r", name[:100])

@@ -34,6 +34,10 @@ class Submissions:
     def in_flight(self) -> bool:
         return any(not task.done() for task in self._tasks)
 
+    def with_signing(self, offered: Sequence[Attempt]) -> list[str]:
+        """A run that is due at once does not wait for an activity of its own."""
+        return [run.id for run in offered if run.job == self._fetched and not run.ahead]
+
     def follow(self, state: State | None, offered: Sequence[Attempt]) -> None:
         """Submit what is on offer, and give up on what has ended. Submitting twice is harmless."""
         for task, run_ids in list(self._tasks.items()):

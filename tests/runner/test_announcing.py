@@ -12,14 +12,19 @@ class SlowSignals:
         self.calls = asyncio.Queue()
         self.answer = asyncio.Event()
 
-    async def update(self, schedule_id, _name, news):
+    async def update(self, schedule_id, _name, news, _facts):
         self.calls.put_nowait((schedule_id, {news.run_id, *news.others}))
         return await self.answer.wait()
 
 
+class BrokenPool:
+    async def fetchmany(self, *_):
+        raise RuntimeError("no facts can be read, which must not keep back the news")
+
+
 async def test_news_that_comes_during_a_call_shares_the_next_and_holds_up_no_other_schedule():
     signals = SlowSignals()
-    announcer, later = Announcer(signals), {f"run {n}" for n in range(200)}
+    announcer, later = Announcer(signals, BrokenPool()), {f"run {n}" for n in range(200)}
     async with asyncio.TaskGroup() as group:
         group.create_task(announcer.run_finished("backfill", "first", REPORT))
         assert await signals.calls.get() == ("backfill", {"first"})

@@ -1,6 +1,7 @@
 """A schedule's workflow, as Temporal has it."""
 
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from temporalio.api.common.v1 import Payload
@@ -16,8 +17,13 @@ from tests.support.histories import (
     local_activities_in,
     signals_in,
     signed_events_in,
+    signing_client,
     updates_in,
 )
+from tickbook.core.commands import Command, Pause
+from tickbook.core.facts import Facts
+from tickbook.core.rules.turn import GRACE
+from tickbook.temporal.messages import Nudge
 from workflows.schedule import ScheduleWorkflow
 
 
@@ -102,6 +108,39 @@ async def test_a_malformed_or_unsigned_message_changes_nothing_and_wedges_nothin
     assert kinds == ["created", "attempt_opened", "attempt_ended"]
     status = (await temporal.get_workflow_handle(handle.id, run_id=first_run).describe()).status
     assert status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+async def test_a_run_that_is_due_at_once_needs_no_activity_but_its_signing(api, temporal):
+    schedule = api.create(**SELDOM)
+    runs = [api.ended(api.run_now(schedule))["id"] for _ in range(3)]
+    api.pause(schedule)
+
+    recorded = await histories(temporal, schedule)
+    results = (result for each in recorded for _, result in local_activities_in(each))
+    submitted = {run for result in results for run in result.get("submitted", [])}
+    assert submitted and submitted <= set(runs[1:])  # The first has its script fetched.
+
+
+async def test_only_current_facts_in_an_update_are_acted_on(api):
+    schedule = api.create(**SELDOM)
+    handle = (await signing_client(api.stack)).get_workflow_handle(f"schedule/{schedule}")
+
+    async def is_obeyed(seq, read_at):
+        pause = Command(id=unique(), actor="owner", at=read_at, order=Pause())
+        facts = Facts(now=read_at, seq=seq, commands=[pause])
+        await handle.execute_update("nudge", args=[Nudge(why="a test"), facts])
+        return api.schedule(schedule)["state"] == "PAUSED"
+
+    before_a_turn = datetime.now(UTC)
+    assert not await is_obeyed(0, datetime.now(UTC))
+    assert not await is_obeyed(1, before_a_turn)
+    assert not await is_obeyed(2, datetime.now(UTC))
+    assert not await is_obeyed(1, datetime.now(UTC) + timedelta(hours=1))
+    read_at = datetime.now(UTC)
+    wait_for(lambda: datetime.now(UTC) > read_at + GRACE)
+    assert not await is_obeyed(1, read_at)
+    # A busy machine may deliver some of these too late.
+    assert any([await is_obeyed(1, datetime.now(UTC)) for _ in range(5)])
 
 
 async def test_a_run_is_signed_though_its_workflow_was_ended_meanwhile(api, temporal, tmp_path):

@@ -5,46 +5,21 @@ import random
 from datetime import timedelta
 
 import pytest
-import pytest_asyncio
 
+from tests.support.journals import KEYRING, add_journal, signing
 from tests.support.simulation import Simulation
 from tickbook.core.entries import Below
 from tickbook.core.values import ALL_TIME, SECOND, Window
-from tickbook.home import Home
 from tickbook.receipts.envelope import read_public_keys
 from tickbook.receipts.verify import verify
-from tickbook.stack.postgres import postgres_only
-from tickbook.store import blocks, identities, receipts, schedules
-from tickbook.store.database import create_pool, migrate, transaction
+from tickbook.store import blocks, rebuilding, receipts
 from tickbook.store.entries import StoredJournals
-from tickbook.store.keyring import Keyring, public_pem
-from tickbook.store.vault import Vault
+from tickbook.store.keyring import public_pem
+from tickbook.store.signing import append
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 WHERES = [{}, {"status": "hole", "tried_seq": Below(1)}, {"retry_at": Below(ALL_TIME.end)}]
-KEYRING = Keyring(Vault("k" * 32))
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def pool(tmp_path_factory):
-    async with postgres_only(Home(tmp_path_factory.mktemp("store") / "home")) as url:
-        pool = await create_pool(url, 2)
-        await migrate(pool)
-        async with transaction(pool) as connection:
-            await KEYRING.rotate(connection)
-        yield pool
-        pool.terminate()
-
-
-async def add_journal(pool, world, name):
-    async with transaction(pool) as connection:
-        organization = await identities.create_organization(connection, name)
-        owner = await identities.create(connection, organization.id, name, "owner")
-        terms = world.state.terms
-        terms = terms.model_copy(update={"job": terms.job.model_copy(update={"run_as": owner.id})})
-        saved = schedules.Saved("{}", terms, [], None, [])
-        await schedules.insert(connection, organization.id, name, saved, direct=False)
 
 
 async def check_same_answers(pool, name, world, draw):
@@ -67,21 +42,27 @@ async def check_same_answers(pool, name, world, draw):
     assert holes == len(world.holes)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 5, 7])
-async def test_the_stores_entries_equal_the_cores(pool, seed):
-    simulation, name, stored = Simulation(seed), f"sch_{seed}", 0
-    world, draw = simulation.world, random.Random(seed)
-    await add_journal(pool, world, name)
+async def test_the_stores_entries_equal_the_cores(pool):
+    """Four schedules sign together, so that their statements are mixed."""
+    simulations, draw = {f"sch_{seed}": Simulation(seed) for seed in (0, 1, 5, 7)}, random.Random(0)
+    for name, simulation in simulations.items():
+        await add_journal(pool, simulation.world, name)
+    stored = dict.fromkeys(simulations, 0)
     for _ in range(15):
-        for _ in range(6):
-            simulation.step()
-        await receipts.append(pool, KEYRING, name, stored + 1, world.events[stored:], [])
-        stored = len(world.events)
-        await check_same_answers(pool, name, world, draw)
-    assert len({entry.state for entry in world.journal()}) >= 4
+        signings = []
+        for name, simulation in simulations.items():
+            for _ in range(6):
+                simulation.step()
+            signings.append(signing(name, simulation.world.events, stored[name]))
+            stored[name] = len(simulation.world.events)
+        await append(pool, KEYRING, signings)
+        for name, simulation in simulations.items():
+            await check_same_answers(pool, name, simulation.world, draw)
 
-    await receipts.rebuild(pool, name)
-    await check_same_answers(pool, name, world, draw)
+    for name, simulation in simulations.items():
+        assert len({entry.state for entry in simulation.world.journal()}) >= 4
+        await rebuilding.rebuild(pool, name)
+        await check_same_answers(pool, name, simulation.world, draw)
 
 
 async def test_receipts_come_back_exactly_as_they_were_signed_from_any_place(pool):
@@ -90,9 +71,10 @@ async def test_receipts_come_back_exactly_as_they_were_signed_from_any_place(poo
         simulation.step()
     events, stored = simulation.world.events, 0
     await add_journal(pool, simulation.world, name)
-    while batch := events[stored : stored + draw.choice([1, 2, 15, 16, 17, 70])]:
-        await receipts.append(pool, KEYRING, name, stored + 1, batch, [])
-        stored += len(batch)
+    while stored < len(events):
+        batch = signing(name, events, stored, stored + draw.choice([1, 2, 15, 16, 17, 70]))
+        await append(pool, KEYRING, [batch])
+        stored += len(batch.events)
 
     every = [each async for page in receipts.pages(pool, name) for each in page]
     keys = read_public_keys((await public_pem(pool)).encode())

@@ -12,7 +12,7 @@ from tickbook.admin.access import (
 from tickbook.core.errors import NotFound
 from tickbook.home import Home, write_private
 from tickbook.settings import load_settings
-from tickbook.store import identities, journals, receipts
+from tickbook.store import identities, journals, rebuilding
 from tickbook.store.database import Pool, transaction
 from tickbook.store.keyring import Keyring
 from tickbook.store.vault import Vault, read_secret
@@ -35,7 +35,7 @@ async def rebuild(home: Home) -> Rebuilt:
         vault = Vault(read_secret(home, settings))
         await Keyring(vault).signer(database.pool)
         async for schedule_id in journals.all_ids(database.pool):
-            done.receipts += await receipts.rebuild(database.pool, schedule_id)
+            done.receipts += await rebuilding.rebuild(database.pool, schedule_id)
             done.journals += 1
         if names_temporal(settings):
             # A workflow that found its tables empty has gone to sleep. Workers would wake it too,

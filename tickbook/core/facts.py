@@ -10,7 +10,7 @@ from tickbook.core.runs import Attempt, Claim, Report, UpstreamHead
 from tickbook.core.spans import Cuts
 from tickbook.core.state import State
 from tickbook.core.timing.ticks import ticks_after
-from tickbook.core.values import SECOND, Value, Window
+from tickbook.core.values import SECOND, Value, Window, sparse
 
 MISSED_PER_EVENT = 1000
 COMMANDS_PER_TURN = 50
@@ -76,21 +76,21 @@ class Facts(Value):
     """How many events are stored. If the decider knows fewer, it must catch up first."""
     overloaded_since: datetime | None = None
     """Set while schedules queue for their turns. No tick since then has met an outage."""
-    commands: list[Command] = []
+    commands: list[Command] = sparse([])
     """The unanswered ones, in the order the API took them."""
-    claims: dict[str, Claim] = {}
-    ticks: list[datetime] = []
-    reruns: dict[str, Target] = {}
+    claims: dict[str, Claim] = sparse({})
+    ticks: list[datetime] = sparse([])
+    reruns: dict[str, Target] = sparse({})
     """By command id, the entry that each rerun names, if it is one that can be rerun."""
     preparation: Preparation | None = None
-    waiting: list[Target] = []
-    queued_reruns: list[Target] = []
-    retries: list[Target] = []
-    holes: list[Target] = []
-    backfill: list[Target] = []
+    waiting: list[Target] = sparse([])
+    queued_reruns: list[Target] = sparse([])
+    retries: list[Target] = sparse([])
+    holes: list[Target] = sparse([])
+    backfill: list[Target] = sparse([])
     backfill_waits: bool = False
     """An upstream has yet to cover, or is still backfilling, time that the backfill needs."""
-    upstream: list[UpstreamHead] = []
+    upstream: list[UpstreamHead] = sparse([])
     """The heads by which the targets were found to be ready."""
     deadlines: Deadlines | None = None
 
@@ -104,13 +104,24 @@ class Closing(Value):
 
 
 class Decision(Value):
-    events: list[Event] = []
-    answers: list[Answer] = []
-    closings: list[Closing] = []
-    submissions: list[Attempt] = []
+    events: list[Event] = sparse([])
+    answers: list[Answer] = sparse([])
+    closings: list[Closing] = sparse([])
+    submissions: list[Attempt] = sparse([])
     look_again: bool = False
     """The facts are used up: read them again at once."""
     wake_at: datetime | None = None
+
+
+class Signing(Value):
+    """The part of a decision that goes into its schedule's journal."""
+
+    schedule_id: str
+    first_seq: int
+    events: list[Event]
+    answers: list[Answer]
+    submit: list[str] = sparse([])
+    """Runs of one job that the events open. The worker that signs them takes them on if it can."""
 
 
 def ticks_to_weigh(state: State, now: datetime, *, commanded: bool) -> list[datetime]:

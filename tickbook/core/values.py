@@ -24,8 +24,10 @@ class StrictValue(Value):
 
 
 def sparse(default: Any) -> Any:
-    """A field that is left out of the JSON while it has its default, to keep receipts short."""
-    return Field(default=default, exclude_if=partial(eq, default))
+    """A field that is left out of the JSON while it has its default, to keep the JSON short."""
+    # An empty list's type is its factory, which costs far less than pydantic's copy of a default.
+    given = {"default_factory": type(default)} if default in ([], {}) else {"default": default}
+    return Field(**given, exclude_if=partial(eq, default))
 
 
 class Window(Value):

@@ -86,9 +86,13 @@ class Execution:
         fault_point("before-report")
         await self._parts.report((self.run_id, report))
         fault_point("after-report")
-        self._clean_up()
         self._parts.pool_line.look_again()
-        await self._parts.announcer.run_finished(self.schedule_id, self.run_id, report)
+        if not self._parts.announcer.is_overloaded():  # If it is, other runs' starts go first.
+            self._clean_up()
+        try:
+            await self._parts.announcer.run_finished(self.schedule_id, self.run_id, report)
+        finally:
+            self._clean_up()
 
     def _report_of(self, error: Exception) -> Report:
         reason, now = reason_for(error, self.run_id), datetime.now(UTC)

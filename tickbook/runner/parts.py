@@ -5,13 +5,13 @@ from itertools import chain
 
 from tickbook.core.runs import Report
 from tickbook.runner.announcing import Announcer
-from tickbook.runner.batcher import Batcher
 from tickbook.runner.executor import Executor
 from tickbook.runner.pool_line import PoolLine
 from tickbook.runner.slots import Slots
 from tickbook.runner.spec import SpecLoader
 from tickbook.service import Service
 from tickbook.store import claims, run_files
+from tickbook.store.batcher import Batcher
 
 
 class RunnerParts:
@@ -36,7 +36,7 @@ class RunnerParts:
             service.witness.counting(claims.launch), most=50
         )
         self.report: Batcher[tuple[str, Report], None] = Batcher(
-            service.witness.counting(claims.report), most=200
+            service.witness.counting(claims.report), 200, announcer.is_overloaded
         )
         self.say_waiting: Batcher[tuple[str, str], None] = Batcher(
             partial(claims.say_waiting, pool), most=200

@@ -6,8 +6,8 @@ from functools import partial
 
 import structlog
 
-from tickbook.runner.batcher import Batcher
 from tickbook.store import pools
+from tickbook.store.batcher import Batcher
 from tickbook.store.database import Pool, persistently
 
 _ASK_EVERY_SECONDS = 0.1

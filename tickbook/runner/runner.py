@@ -78,11 +78,16 @@ class Runner:
     async def hold(self, submission: Submission) -> bool:
         """Take on the runs that are still on offer. False if another runner must be asked."""
         if self._serves(submission.job):
-            held = await self._parts.hold([run.id for run in submission.runs])
-            for run in submission.runs:
-                if run.id in held:
-                    self._begin(submission.schedule_id, run)
+            # Temporal cancels local activities when it drops a workflow task. A run whose claim
+            # was held by then would never be offered again, so it must still be taken on.
+            await asyncio.shield(self._hold(submission))
         return self._serves(submission.job)
+
+    async def _hold(self, submission: Submission) -> None:
+        held = await self._parts.hold([run.id for run in submission.runs])
+        for run in submission.runs:
+            if run.id in held:
+                self._begin(submission.schedule_id, run)
 
     async def handle_reminders(self, run_ids: list[str]) -> set[str]:
         """Returns the runs whose schedules need no reminder, because this runner deals with them.

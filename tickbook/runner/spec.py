@@ -19,8 +19,8 @@ from tickbook.settings import Runtime
 from tickbook.sources.projects import Contents, Project
 from tickbook.sources.scripts import ScriptCache
 from tickbook.sources.source import CommandSource, ModuleSource, ScriptSource, Source
-from tickbook.store import catalog, identities
-from tickbook.store.database import persistently
+from tickbook.store import identities
+from tickbook.store.run_lookups import RunLookup, RunLookups
 
 OnWait = Callable[[str], Awaitable[None]]
 """Called before slow work, with what the run then waits for."""
@@ -85,6 +85,7 @@ class SpecLoader:
     def __init__(self, service: Service) -> None:
         self.cache = ScriptCache(service.home.runner / "scripts", service.pool)
         self._service = service
+        self._lookups = RunLookups(service.pool)
         self._about_to_load: dict[tuple[str, Job], asyncio.Task[Materials]] = {}
         self._contents: dict[tuple[str, str], tuple[str, Contents]] = {}
         """For each organization's project, the digest that was read last, and what it holds."""
@@ -116,7 +117,7 @@ class SpecLoader:
     async def _load(self, schedule_id: str, job: Job) -> Materials:
         service = self._service
         del self._about_to_load[schedule_id, job]
-        found = await persistently(lambda: catalog.look_up(service.pool, schedule_id, job))
+        found = await self._lookups.look_up(schedule_id, job)
         _check_allowed(found)
         recipe, command, secrets = found.recipe, found.command, self._secrets(job, found)
         project = await self._project(found)
@@ -134,7 +135,7 @@ class SpecLoader:
             catalog_version=found.catalog_version,
         )
 
-    def _secrets(self, job: Job, found: catalog.RunLookup) -> Secrets:
+    def _secrets(self, job: Job, found: RunLookup) -> Secrets:
         """An identity that names no S3 server uses the operator's, but with its own keys."""
         vault, settings = self._service.vault, self._service.settings
         secrets = identities.decrypt_secrets(vault, job.run_as, found.encrypted_secrets)
@@ -144,7 +145,7 @@ class SpecLoader:
         }
         return secrets.model_copy(update={"storage": secrets.storage.model_copy(update=server)})
 
-    async def _project(self, found: catalog.RunLookup) -> Project | None:
+    async def _project(self, found: RunLookup) -> Project | None:
         name, sha256 = found.recipe.project, found.project_sha256
         if name is None:
             return None
@@ -160,7 +161,7 @@ class SpecLoader:
 
     async def _source(
         self,
-        found: catalog.RunLookup,
+        found: RunLookup,
         storage: Storage,
         project: Project | None,
         step: Script | CommandLine | None,
@@ -170,7 +171,7 @@ class SpecLoader:
             return CommandSource(step.words[0], file, step.words, project)
         return await self._script(found, storage, step) if step else None
 
-    async def _script(self, found: catalog.RunLookup, storage: Storage, script: Script) -> Source:
+    async def _script(self, found: RunLookup, storage: Storage, script: Script) -> Source:
         if script.store_key is None:
             file = await self.cache.from_s3(storage, script.uri)
         elif sha256 := found.script_sha256.get(script.store_key):
@@ -182,7 +183,7 @@ class SpecLoader:
             raise StartFailure("script_changed", detail)
         return ScriptSource(script.uri, file, script)
 
-    async def _module(self, found: catalog.RunLookup, job: Job) -> Source:
+    async def _module(self, found: RunLookup, job: Job) -> Source:
         command, sha256 = found.command, found.module_sha256
         if not (command and sha256) or (job.incremental and command.incremental is None):
             detail = f"no module has the command {found.recipe.command}"
@@ -205,7 +206,7 @@ async def _is_slow(job: Job, loading: asyncio.Task[Materials]) -> bool:
     return job.reads_s3 and not (await asyncio.wait([loading], timeout=_SLOW_SECONDS))[0]
 
 
-def _check_allowed(found: catalog.RunLookup) -> None:
+def _check_allowed(found: RunLookup) -> None:
     identity, workflow = found.identity_name, found.recipe.workflow
     if found.identity_disabled:
         raise StartFailure("identity_disabled", f"the identity {identity} is disabled")

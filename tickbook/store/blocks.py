@@ -4,7 +4,7 @@ Neighbouring receipts are much alike, so a block takes a fraction of the room th
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from tickbook.receipts.envelope import Envelope
@@ -57,18 +57,21 @@ def envelope_of(row: Row) -> Envelope:
 
 
 async def insert(
-    connection: Connection, schedule_id: str, first_seq: int, envelopes: Sequence[Envelope]
+    connection: Connection, signed: Iterable[tuple[str, int, Sequence[Envelope]]]
 ) -> None:
-    """One key must have signed them all."""
+    """Takes each schedule's id, first new sequence number and receipts, all signed by one key."""
     rows = []
-    for start in range(0, len(envelopes), _RECEIPTS_PER_BLOCK):
-        block = envelopes[start : start + _RECEIPTS_PER_BLOCK]
-        last_seq = first_seq + start + len(block) - 1
-        signatures = b"".join(each.signature for each in block)
-        rows.append((schedule_id, last_seq, _compress(block), signatures, block[0].key_id))
-    await connection.executemany(
-        f"INSERT INTO receipts (schedule_id, {_COLUMNS}) VALUES ($1, $2, $3, $4, $5, true)", rows
-    )
+    for schedule_id, first_seq, envelopes in signed:
+        for start in range(0, len(envelopes), _RECEIPTS_PER_BLOCK):
+            block = envelopes[start : start + _RECEIPTS_PER_BLOCK]
+            last_seq = first_seq + start + len(block) - 1
+            signatures = b"".join(each.signature for each in block)
+            rows.append((schedule_id, last_seq, _compress(block), signatures, block[0].key_id))
+    if rows:
+        await connection.executemany(
+            f"INSERT INTO receipts (schedule_id, {_COLUMNS}) VALUES ($1, $2, $3, $4, $5, true)",
+            rows,
+        )
 
 
 async def read(sql: Sql, schedule_id: str, after_seq: int, limit: int) -> list[Envelope]:

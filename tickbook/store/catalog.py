@@ -7,7 +7,6 @@ from typing import IO, NamedTuple
 
 from tickbook.core.limits import MIB
 from tickbook.core.recipe import Recipe
-from tickbook.core.terms import Job
 from tickbook.sources.manifest import Manifest, ModuleCommand
 from tickbook.store.database import Connection, Sql, take_turns
 
@@ -36,26 +35,6 @@ class WorkflowRow(NamedTuple):
     spec: str
     version: int
     updated_at: datetime
-
-
-class RunLookup(NamedTuple):
-    """Everything that one run needs from the catalog, as of one moment."""
-
-    org_id: str
-    catalog_version: int
-    metered: bool
-    recipe: Recipe
-    identity_name: str
-    identity_disabled: bool
-    encrypted_secrets: bytes | None
-    module_sha256: str | None
-    command: ModuleCommand | None
-    project_sha256: str | None
-    project_commit: str | None
-    workflow_exists: bool
-    script_sha256: dict[str, str]
-    """By key, for those of the recipe's scripts that are in the store."""
-    changed_since_takeover: bool
 
 
 _SCRIPT = ", ".join(ScriptRow._fields)
@@ -182,10 +161,10 @@ async def command(sql: Sql, org_id: str, command_id: str) -> ModuleCommand | Non
     manifest = await sql.fetchval(
         "SELECT manifest FROM modules WHERE org_id = $1 AND $2 = ANY(commands)", org_id, command_id
     )
-    return _command_in(manifest, command_id) if manifest else None
+    return command_in(manifest, command_id) if manifest else None
 
 
-def _command_in(manifest: str, command_id: str) -> ModuleCommand:
+def command_in(manifest: str, command_id: str) -> ModuleCommand:
     commands = Manifest.model_validate_json(manifest).commands
     return next(command for command in commands if command.id == command_id)
 
@@ -243,39 +222,3 @@ async def recipe(sql: Sql, org_id: str, sha256: str) -> Recipe:
         "SELECT body FROM recipes WHERE org_id = $1 AND sha256 = $2", org_id, sha256
     )
     return Recipe.model_validate_json(body)
-
-
-async def look_up(sql: Sql, schedule_id: str, job: Job) -> RunLookup:
-    (row,) = await sql.fetch(
-        """SELECT org.id AS org_id, org.catalog_version, org.metered, recipes.body AS recipe,
-               who.name AS identity_name, who.disabled AS identity_disabled,
-               who.secrets AS encrypted_secrets,
-               modules.sha256 AS module_sha256, modules.manifest, projects.sha256 AS project_sha256,
-               (SELECT commit FROM bundles WHERE org_id = org.id AND project = projects.name
-                AND sha256 = projects.sha256) AS project_commit,
-               EXISTS (SELECT FROM workflows
-                       WHERE org_id = org.id AND name = recipes.workflow) AS workflow_exists,
-               ARRAY(SELECT ARRAY[key, sha256] FROM scripts
-                     WHERE org_id = org.id AND key = ANY(recipes.script_keys)) AS stored,
-               who.role IS NOT NULL AND EXISTS (
-                   SELECT FROM schedules
-                   WHERE schedules.id = $3 AND run_as <> who.id AND run_as_since <= greatest(
-                       modules.updated_at, projects.updated_at,
-                       (SELECT max(updated_at) FROM scripts
-                        WHERE org_id = org.id AND key = ANY(recipes.script_keys)))
-               ) AS changed_since_takeover
-           FROM identities AS who
-           JOIN organizations AS org ON org.id = who.org_id
-           JOIN recipes ON recipes.org_id = org.id AND recipes.sha256 = $2
-           LEFT JOIN modules ON modules.org_id = org.id AND recipes.command = ANY(modules.commands)
-           LEFT JOIN projects ON projects.org_id = org.id AND projects.name = recipes.project
-           WHERE who.id = $1""",
-        job.run_as,
-        job.recipe_sha256,
-        schedule_id,
-    )
-    fields = dict(row)
-    recipe = Recipe.model_validate_json(fields.pop("recipe"))
-    manifest, stored = fields.pop("manifest"), dict(fields.pop("stored"))
-    command = _command_in(manifest, recipe.command) if manifest and recipe.command else None
-    return RunLookup(**fields, recipe=recipe, command=command, script_sha256=stored)

@@ -19,27 +19,29 @@ from tickbook.core.state import State
 from tickbook.store import pools
 from tickbook.store.database import Connection, Sql, now
 from tickbook.store.heartbeats import ALIVE
+from tickbook.store.projection import NewEvents
 
 _DEADLINE = "CASE WHEN ahead THEN take_by ELSE start_by END"
 _SOON = "interval '5 seconds'"
 _MUCH_LATER = "interval '30 seconds'"
 
 
-async def follow(
-    connection: Connection, org_id: str, schedule_id: str, events: Sequence[e.Event]
-) -> None:
+async def follow(connection: Connection, journals: Sequence[NewEvents]) -> None:
     """Offer each attempt that the events open, and remove the claim of each that they close."""
-    if opened := [event.run for event in events if isinstance(event, e.AttemptOpened)]:
+    offers = [
+        (org_id, schedule_id, run.id, run.job.region, run.ahead, run.pool, *_deadlines(run))
+        for org_id, schedule_id, _, events in journals
+        for run in (event.run for event in events if isinstance(event, e.AttemptOpened))
+    ]
+    if offers:
         await connection.executemany(
             """INSERT INTO claims (org_id, schedule_id, run_id, region, ahead, pool, take_by,
                                    start_by, nudge_at)
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
                        CASE WHEN $5 THEN $7::timestamptz ELSE $8 END)""",
-            [
-                (org_id, schedule_id, run.id, run.job.region, run.ahead, run.pool, *_deadlines(run))
-                for run in opened
-            ],
+            offers,
         )
+    events = [event for journal in journals for event in journal.events]
     closed = [event.run_id for event in events if isinstance(event, e.AttemptWithdrawn)]
     closed += [event.run.id for event in events if isinstance(event, e.AttemptEnded)]
     if closed:

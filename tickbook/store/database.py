@@ -2,10 +2,12 @@
 
 import asyncio
 import itertools
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from importlib.resources import files
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import asyncpg
@@ -80,11 +82,21 @@ async def snapshot(pool: Pool) -> AsyncIterator[Connection]:
         yield connection
 
 
-async def run_in_order(connection: Connection, statements: Iterable[Statement]) -> list[Row]:
-    """Neighbours that have the same SQL share one round trip."""
+async def run_side_by_side(
+    connection: Connection, sequences: Iterable[Iterable[Statement]]
+) -> list[Row]:
+    """Runs each sequence in its own order. The sequences must not depend on each other.
+
+    Statements with the same SQL share a round trip if they are neighbours in one sequence, or are
+    the same step of several.
+    """
+    steps = defaultdict[tuple[int, str], list[Sequence[object]]](list)
+    for statements in sequences:
+        for step, (query, alike) in enumerate(itertools.groupby(statements, key=itemgetter(0))):
+            steps[step, query] += (values for _, values in alike)
     rows = []
-    for query, alike in itertools.groupby(statements, key=lambda statement: statement[0]):
-        rows += await connection.fetchmany(query, [values for _, values in alike])
+    for step, query in sorted(steps):
+        rows += await connection.fetchmany(query, steps[step, query])
     return rows
 
 

@@ -1,7 +1,7 @@
 """Answers the rules' questions about a journal's entries."""
 
-from collections.abc import Sequence
-from typing import Literal, get_args
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Any, Literal, TypeVar, get_args
 
 from tickbook.core.commands import InputChanged
 from tickbook.core.entries import Below, Entry, EntryStatus, Fields, Has
@@ -9,7 +9,9 @@ from tickbook.core.reader import Head
 from tickbook.core.state import State
 from tickbook.core.terms import Edge
 from tickbook.core.values import Window
-from tickbook.store.database import Row, Sql
+from tickbook.store.database import Connection, Row, Sql
+
+T = TypeVar("T")
 
 COLUMNS = ", ".join(
     f"entries.{name}" for name in ("window_start", "window_end", *Entry._fields[2:])
@@ -142,6 +144,31 @@ class StoredJournals:
             *(schedule_id, [w.start for w in within], [w.end for w in within], limit),
         )
         return [row[0] for row in rows]
+
+
+class SnapshotJournals(StoredJournals):
+    """Reads in a transaction that sees one moment. Dependants share what is read of an upstream."""
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._answers: dict[Hashable, Any] = {}
+
+    async def head(self, schedule_id: str) -> Head | None:
+        return await self._once(super().head, schedule_id)
+
+    async def queued_changes(self, schedule_id: str) -> list[tuple[str, InputChanged]]:
+        return await self._once(super().queued_changes, schedule_id)
+
+    async def spans(
+        self, schedule_id: str, statuses: Sequence[EntryStatus], within: Window, limit: int | None
+    ) -> list[Window]:
+        return await self._once(super().spans, schedule_id, tuple(statuses), within, limit)
+
+    async def _once(self, ask: Callable[..., Awaitable[T]], *arguments: Hashable) -> T:
+        if (key := (ask, arguments)) not in self._answers:
+            self._answers[key] = await ask(*arguments)
+        answer: T = self._answers[key]
+        return answer
 
 
 def end_at(moment: str) -> str:

@@ -1,22 +1,35 @@
 """Keeps the entries and runs tables in step with the events."""
 
+from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tickbook.core import events as e
 from tickbook.core.entries import Change, Delete, Insert, Update, changes_of
-from tickbook.store.database import Connection, Statement, run_in_order
+from tickbook.store.database import Connection, Statement, run_side_by_side
 from tickbook.store.entries import Query
 
 
-async def project(
-    connection: Connection, org_id: str, schedule_id: str, first_seq: int, events: Sequence[e.Event]
-) -> int:
-    """Apply the events, and return by how many they change the count of holes."""
-    numbered = list(enumerate(events, first_seq))
-    runs = (_on_runs(org_id, schedule_id, seq, event) for seq, event in numbered)
-    changes = (change for seq, event in numbered for change in changes_of(event, seq))
-    entries = (_on_entries(Query(schedule_id), change) for change in changes)
-    return sum(row[0] for row in await run_in_order(connection, [*filter(None, runs), *entries]))
+class NewEvents(NamedTuple):
+    org_id: str
+    schedule_id: str
+    first_seq: int
+    events: Sequence[e.Event]
+
+
+async def project(connection: Connection, journals: Sequence[NewEvents]) -> Counter[str]:
+    """Apply the events, and return by how many they change each schedule's count of holes."""
+    sequences: list[list[Statement]] = []
+    for org_id, schedule_id, first_seq, events in journals:
+        numbered = list(enumerate(events, first_seq))
+        runs = (_on_runs(org_id, schedule_id, seq, event) for seq, event in numbered)
+        changes = (change for seq, event in numbered for change in changes_of(event, seq))
+        sequences.append([*filter(None, runs)])
+        sequences.append([_on_entries(Query(schedule_id), change) for change in changes])
+    new_holes = Counter[str]()
+    for schedule_id, count in await run_side_by_side(connection, sequences):
+        new_holes[schedule_id] += count
+    return new_holes
 
 
 async def erase(connection: Connection, schedule_id: str) -> None:
@@ -47,7 +60,7 @@ def _insert(query: Query, change: Insert) -> str:
                 make_interval(secs => seconds) AS step,
                 generate_series(first + step, last, step) AS tick
             RETURNING status)
-        SELECT count(*) FROM inserted WHERE status = 'hole'"""
+        SELECT $1, count(*) FROM inserted WHERE status = 'hole'"""
 
 
 def _update(query: Query, change: Update) -> str:
@@ -59,7 +72,7 @@ def _update(query: Query, change: Update) -> str:
     return f"""
         WITH updated AS (
             UPDATE entries SET {", ".join(assignments)} WHERE {chosen} RETURNING status)
-        SELECT (SELECT count(*) FROM updated WHERE status = 'hole')
+        SELECT $1, (SELECT count(*) FROM updated WHERE status = 'hole')
             - (SELECT count(*) FROM entries WHERE {chosen} AND status = 'hole')"""
 
 

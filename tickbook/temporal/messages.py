@@ -2,13 +2,12 @@
 
 from datetime import datetime
 
-from tickbook.core.commands import Answer
 from tickbook.core.entries import Entry
 from tickbook.core.events import Event
 from tickbook.core.runs import Attempt, Report
 from tickbook.core.state import State
 from tickbook.core.terms import Job
-from tickbook.core.values import Value
+from tickbook.core.values import Value, sparse
 from tickbook.settings import HOME_REGION
 
 SCHEDULE_WORKFLOW = "ScheduleWorkflow"
@@ -16,10 +15,10 @@ SCHEDULE_WORKFLOW = "ScheduleWorkflow"
 NOTICE_WORKFLOW = "MailWorkflow"
 SEND_NOTICE = "send_mail"
 
-SCHEDULE_QUEUE = "tickbook-v2"
+SCHEDULE_QUEUE = "tickbook-v3"
 """A release that changes what a workflow does takes a new queue, and adds the last one to
 `OLD_QUEUES`. So no worker ever replays a history that other code has made."""
-OLD_QUEUES = ("tickbook",)
+OLD_QUEUES = ("tickbook", "tickbook-v2")
 MAIL_QUEUE = "tickbook-mail"
 CHANNEL_QUEUE = "tickbook-channels"
 
@@ -74,16 +73,11 @@ class Loaded(Value):
     """Whether the namespace has Tickbook's search attributes."""
 
 
-class Signing(Value):
-    schedule_id: str
-    first_seq: int
-    events: list[Event]
-    answers: list[Answer]
-
-
 class Signed(Value):
     first_seq: int
     events: list[Event]
+    submitted: list[str] = sparse([])
+    """The runs that the worker has taken on."""
 
 
 class KnownReceipt(Value):

@@ -14,6 +14,7 @@ from temporalio.client import WorkflowUpdateRPCTimeoutOrCancelledError as CutSho
 from temporalio.service import RPCError, RPCStatusCode
 
 from tickbook.core.commands import Command, Create
+from tickbook.core.facts import Facts
 from tickbook.core.values import Value
 from tickbook.faults import fault_point
 from tickbook.temporal import messages
@@ -43,7 +44,7 @@ class Signals:
     async def command(self, schedule_id: str, command: Command) -> bool:
         return await self._send(schedule_id, command.order.kind, command)
 
-    async def update(self, schedule_id: str, name: str, news: Value) -> bool:
+    async def update(self, schedule_id: str, name: str, news: Value, facts: Facts | None) -> bool:
         """Returns once the schedule has had its turn.
 
         An update costs Temporal one write where a signal costs three. It is not kept for a
@@ -53,7 +54,7 @@ class Signals:
         fault_point("before-signal")
         try:
             async with asyncio.timeout(_UPDATE_SECONDS):
-                await _cancellably(handle.execute_update(name, news))
+                await _cancellably(handle.execute_update(name, args=[news, facts]))
         except (*_UNDELIVERED, CutShort, WorkflowUpdateFailedError):
             return await self._send(schedule_id, name, news)
         fault_point("after-signal")

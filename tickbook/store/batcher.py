@@ -10,13 +10,23 @@ from tickbook.store.database import persistently
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_GATHERING_SECONDS = 0.05
+"""How long a batch waits for more calls while the worker is overloaded. Work then queues anyway,
+and larger batches get through the queue sooner."""
+
 
 class Batcher(Generic[Item, Result]):
     """A single call is sent at once. Calls made while a batch is running form the next batch."""
 
-    def __init__(self, action: Callable[[list[Item]], Awaitable[Result]], most: int) -> None:
+    def __init__(
+        self,
+        action: Callable[[list[Item]], Awaitable[Result]],
+        most: int,
+        is_overloaded: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._action = action
         self._most = most
+        self._is_overloaded = is_overloaded
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._draining: asyncio.Task[None] | None = None
 
@@ -33,6 +43,8 @@ class Batcher(Generic[Item, Result]):
 
     async def _drain(self) -> None:
         while self._waiting:
+            if len(self._waiting) < self._most and self._is_overloaded():
+                await asyncio.sleep(_GATHERING_SECONDS)
             batch = [call for call in self._waiting[: self._most] if not call[1].cancelled()]
             del self._waiting[: self._most]
             if not batch:
