@@ -56,9 +56,8 @@ class JournalActivities:
     async def read_facts(self, schedule_id: str) -> Facts:
         """Ticks are computed here, so that a replay depends on neither tzdata nor croniter."""
         since = self._announcer.overloaded_since()
-        return (await persistently(lambda: facts.read(self._pool, [schedule_id], since)))[
-            schedule_id
-        ]
+        found = await persistently(lambda: facts.read(self._pool, [schedule_id], since))
+        return found[schedule_id]
 
     @activity.defn
     async def sign_receipt(self, signing: Signing) -> Signed:

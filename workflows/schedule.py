@@ -7,6 +7,7 @@ or the next tick. A release that changes these steps needs a new `SCHEDULE_QUEUE
 import asyncio
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from temporalio import workflow
@@ -26,6 +27,7 @@ from workflows.page import StatusPage
 from workflows.submissions import Submissions
 
 _LARGEST_HISTORY_BYTES = 2 * 2**20
+_QUIET = timedelta(seconds=5)
 
 
 @workflow.defn(name=messages.SCHEDULE_WORKFLOW)
@@ -62,8 +64,7 @@ class ScheduleWorkflow:
                 self._page.show(self._state)
             if self._state and self._state.finished and not self._news:
                 return
-            await workflow.wait_condition(lambda: self._news or self._should_roll_over())
-            if self._should_roll_over():
+            if not await self._wait_for_news():
                 # Nothing is carried: the state, the commands and the claims are all stored.
                 workflow.continue_as_new(schedule_id)
 
@@ -140,16 +141,28 @@ class ScheduleWorkflow:
         await workflow.sleep(wait, summary=label)
         self._take_note()
 
-    def _should_roll_over(self) -> bool:
+    async def _wait_for_news(self) -> bool:
+        """False if it is time to roll over. That waits for a quiet moment, to delay no run."""
+        is_due = self._fullness() >= 1 and not self._news
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: self._news or self._is_overfull(),
+                timeout=_QUIET if is_due else None,
+                timeout_summary="before a rollover",
+            )
+        return self._news and not self._is_overfull()
+
+    def _fullness(self) -> float:
         """Histories are kept short, because a restarted worker replays them all."""
         info = workflow.info()
-        # A rollover would delay a turn, cancel a submission, or compete with a run's start.
-        starting = self._state and any(not run.ahead for run in self._state.active.values())
-        stretch = 2 if self._news or self._submissions.in_flight or starting else 1
-        return (
-            info.get_current_history_length() >= self._rollover_events * stretch
-            or info.get_current_history_size() >= _LARGEST_HISTORY_BYTES * stretch
+        return max(
+            info.get_current_history_length() / self._rollover_events,
+            info.get_current_history_size() / _LARGEST_HISTORY_BYTES,
         )
+
+    def _is_overfull(self) -> bool:
+        """A busy schedule has no quiet moment. A rollover would cancel a submission under way."""
+        return self._fullness() >= (2 if self._submissions.in_flight else 1.2)
 
     @property
     def _seq(self) -> int:

@@ -1,7 +1,9 @@
 """A schedule's workflow, as Temporal has it."""
 
+import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 
 import pytest
 from temporalio.api.common.v1 import Payload
@@ -63,6 +65,24 @@ async def test_the_histories_read_as_the_journal_and_replay(api, temporal):
     )
     for history in recorded:
         await replayer.replay_workflow(history)
+
+
+async def test_a_full_history_rolls_over_once_its_schedule_is_quiet(api, temporal):
+    schedule = api.create(**SELDOM)
+    handle = temporal.get_workflow_handle(f"schedule/{schedule}")
+
+    async def awaits_a_rollover():
+        labels = [
+            event.user_metadata.summary.data for event in (await handle.fetch_history()).events
+        ]
+        return b'"before a rollover"' in labels
+
+    steps = cycle([api.pause, api.resume])
+    while not await awaits_a_rollover():
+        next(steps)(schedule)
+    while await awaits_a_rollover():  # The handle follows the workflow to its next history.
+        await asyncio.sleep(0.1)
+    assert api.ended(api.run_now(schedule))["state"] == "SUCCEEDED"
 
 
 async def test_its_page_reads_as_a_journal_and_keeps_its_name_as_text(api, temporal):
