@@ -27,6 +27,8 @@ from workflows.page import StatusPage
 from workflows.submissions import Submissions
 
 _LARGEST_HISTORY_BYTES = 2 * 2**20
+_OLDEST_FACTS = GRACE / 2
+"""A run that is opened on such facts can still be taken on time."""
 _QUIET = timedelta(seconds=5)
 
 
@@ -104,7 +106,7 @@ class ScheduleWorkflow:
 
     def _are_current(self, facts: Facts) -> bool:
         """An update may come after a later turn, or be kept by Temporal through an outage."""
-        recent = abs(workflow.now() - facts.now) < GRACE
+        recent = abs(workflow.now() - facts.now) < _OLDEST_FACTS
         return recent and facts.now > self._state_seen_at and facts.seq == self._seq
 
     async def _start_again_from_the_database(self) -> None:

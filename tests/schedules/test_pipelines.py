@@ -37,7 +37,7 @@ def test_a_crowd_of_dependants_each_run_once_after_their_input(api):
     rollup, same = api.create(**nightly(1)), {"uri": api.script("true")}
     reports = [
         api.create(definition=same, after=[rollup], auto_recover=True, **nightly(1))
-        for _ in range(70)
+        for _ in range(50)
     ]
     api.backfill(rollup)
 

@@ -24,7 +24,8 @@ from tickbook.temporal import messages
 from tickbook.temporal.messages import Nudge, RunFinished
 from tickbook.temporal.signals import Signals
 
-_AT_ONCE = 64
+_AT_ONCE = 40
+"""With more, each step of a turn waits longer, and an overloaded turn comes near its timeout."""
 _TRIES = 4
 
 _News = RunFinished | Nudge

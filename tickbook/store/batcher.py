@@ -10,7 +10,7 @@ from tickbook.store.database import persistently
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_GATHERING_SECONDS = 0.05
+_GATHERING_SECONDS = 0.03
 """How long a batch waits for more calls while the worker is overloaded. Work then queues anyway,
 and larger batches get through the queue sooner."""
 
