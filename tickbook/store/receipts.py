@@ -5,14 +5,8 @@ from collections.abc import AsyncIterator
 from tickbook.core import events as e
 from tickbook.core.state import State
 from tickbook.receipts.envelope import Envelope
-from tickbook.receipts.payloads import (
-    CHECKPOINT_TYPE,
-    Checkpoint,
-    Receipt,
-)
-from tickbook.store import (
-    blocks,
-)
+from tickbook.receipts.payloads import CHECKPOINT_TYPE, Checkpoint, Receipt
+from tickbook.store import blocks
 from tickbook.store.database import Row, Sql
 from tickbook.store.entries import WITH_UPSTREAM
 from tickbook.store.keyring import Keyring
