@@ -48,6 +48,7 @@ def main():
                 if number + 1 == asked.kill_after:
                     sleep_until(load.tick(number + 1) - 10)
                     stack.kill("worker")
+                    spent["other"] += spent.pop("worker")  # Its time passes to the supervisor.
 
 
 if __name__ == "__main__":
